@@ -1,0 +1,84 @@
+"""``invkit deblur`` and ``invkit denoise``."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import invkit as ik
+from invkit.cli.paths import EXISTING_FILE, NEW_FILE, require_output
+
+_OPTIONS = [
+    click.argument("image", type=EXISTING_FILE),
+    click.option("-o", "--output", type=NEW_FILE, required=True, help="Keeps the input's depth."),
+    click.option(
+        "--prior",
+        type=click.Choice(["learned", "tv", "tikhonov"], case_sensitive=False),
+        help="By default learned for a picture, and tv for a volume.",
+    ),
+    click.option("--weight", type=float, help="The prior's weight; chosen from the data."),
+    click.option("--noise", type=float, help="Standard deviation in the file's units; estimated."),
+    click.option("--model", type=EXISTING_FILE, help="Weights from 'invkit train denoiser'."),
+]
+
+
+def _with_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@click.command()
+@_with_options
+@click.option("--psf", type=EXISTING_FILE, required=True, help="A picture of the blur of a point.")
+def deblur(psf: Path, **options: Any) -> None:
+    """Sharpen a photo or a volume whose blur is known."""
+    from invkit.io.images import read_image
+
+    require_output(options["output"], psf)
+    point = read_image(psf)
+    kernel = point.pixels.mean(-1) if point.has_colours else point.pixels
+    if point.alpha is not None:
+        kernel = kernel * point.alpha.astype(float)
+    _restore(
+        lambda pixels, prior, noise: ik.tasks.deblur(pixels, kernel, prior, noise=noise), **options
+    )
+
+
+@click.command()
+@_with_options
+def denoise(**options: Any) -> None:
+    """Remove the noise from a photo."""
+    _restore(lambda pixels, prior, noise: ik.tasks.denoise(pixels, prior, noise=noise), **options)
+
+
+def _restore(
+    task: Callable[[Any, Any, float | None], "ik.Solution"],
+    image: Path,
+    output: Path,
+    prior: str | None,
+    weight: float | None,
+    noise: float | None,
+    model: Path | None,
+) -> None:
+    from invkit.io.images import read_image, require_writable, write_image
+
+    require_output(output, image, model)
+    picture = read_image(image)
+    require_writable(output, picture)
+    is_flat = picture.pixels.ndim == 2 + picture.has_colours
+    prior = prior or ("learned" if is_flat or model else "tv")
+    if model and prior != "learned":
+        raise ValueError(f"--model is for the learned prior, but --prior is {prior}")
+    priors = {
+        "learned": lambda: ik.Denoiser(model, weight),
+        "tv": lambda: ik.TV(weight),
+        "tikhonov": lambda: ik.Tikhonov(weight, order=1),
+    }
+    found = task(picture.pixels, priors[prior](), noise)
+    write_image(output, found.x, picture)
+    facts = [f"{prior} prior", f"weight {found.weight:.3g}", f"{found.steps} steps"]
+    facts += [] if found.noise is None else [f"noise {found.noise:.3g}"]
+    facts += {True: ["converged"], False: ["not converged"], None: []}[found.converged]
+    click.echo(f"wrote {output}: {', '.join(facts)}")

@@ -1,0 +1,118 @@
+"""Sets that the unknown, or a function of it, must lie in."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from invkit.arrays import Array, Constant, to_tensor
+from invkit.functions.base import Domain, Function, Term
+
+
+class Constraint(Function):
+    """Zero on a set and infinite elsewhere. A subclass defines `project` alone."""
+
+    degree = 0
+
+    def value(self, z: Tensor) -> Tensor:
+        return z.new_zeros(len(z), dtype=torch.float64)
+
+    def prox(self, v: Tensor, step: Tensor) -> Tensor:
+        return self.project(v)
+
+    def _require_real(self, z: Tensor) -> None:
+        if z.is_complex():
+            raise ValueError(
+                f"{type(self).__name__} is not defined for complex values; for a real picture "
+                "behind Fourier data use Fourier(..., real=True)"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Point(Constraint):
+    """The single point `centre`."""
+
+    centre: Tensor
+    is_separable = True
+
+    def project(self, z: Tensor) -> Tensor:
+        return self.centre
+
+
+class Box(Constraint):
+    """``low <= x <= high``. Each bound is a number, an array of one item's shape, or None.
+
+    Examples
+    --------
+    >>> ik.solve(ik.Identity(3), [-1.0, 0.5, 2.0], ik.Box(0, 1)).x
+    array([0. , 0.5, 1. ])
+    """
+
+    is_separable = True
+
+    def __init__(self, low: Array | None = None, high: Array | None = None) -> None:
+        low = to_tensor(-math.inf if low is None else low, "low")
+        high = to_tensor(math.inf if high is None else high, "high")
+        np.broadcast_shapes(low.shape, high.shape)
+        if low.is_complex() or high.is_complex() or not (low <= high).all():
+            raise ValueError(f"a Box needs real bounds with low <= high, found {low} and {high}")
+        self.low, self.high = Constant(low.clone()), Constant(high.clone())
+
+    def project(self, z: Tensor) -> Tensor:
+        self._require_real(z)
+        return z.clamp(self.low.like(z), self.high.like(z))
+
+    def terms(self, domain: Domain) -> list[Term]:
+        if (
+            np.broadcast_shapes(self.low.value.shape, self.high.value.shape, domain.shape)
+            != domain.shape
+        ):
+            raise ValueError(f"the bounds of the Box do not fit an unknown of shape {domain.shape}")
+        return super().terms(domain)
+
+    def __repr__(self) -> str:
+        return f"Box({self.low.value.numpy(force=True)}, {self.high.value.numpy(force=True)})"
+
+
+class NonNegative(Box):
+    """``x >= 0``."""
+
+    def __init__(self) -> None:
+        super().__init__(low=0.0)
+
+
+@dataclass(frozen=True)
+class Simplex(Constraint):
+    """Non-negative values that sum to one.
+
+    Parameters
+    ----------
+    axis
+        The axis that is summed: by default the colour axis if one is declared, or else all.
+
+    Examples
+    --------
+    >>> ik.solve(ik.Identity(3), [0.9, 0.6, -0.2], ik.Simplex()).x
+    array([0.65, 0.35, 0.  ])
+    """
+
+    axis: int | None = None
+
+    def terms(self, domain: Domain) -> list[Term]:
+        axis, rank = domain.channel_axis if self.axis is None else self.axis, len(domain.shape)
+        if axis is not None and axis not in range(-rank, rank):
+            raise ValueError(f"axis={axis} does not fit an unknown of shape {domain.shape}")
+        from_end = None if axis is None else axis % rank - rank
+        return [Term.of(replace(self, axis=from_end), domain.identity())]
+
+    def project(self, z: Tensor) -> Tensor:
+        self._require_real(z)
+        rows = z.flatten(1) if self.axis is None else z.movedim(self.axis, -1)
+        # From the top, so that values far from zero keep their differences.
+        rows = rows - rows.amax(-1, keepdim=True)
+        counts = torch.arange(1, rows.shape[-1] + 1, device=z.device)
+        levels = (rows.sort(descending=True).values.cumsum(-1) - 1) / counts
+        projected = (rows - levels.amax(-1, keepdim=True)).clamp(min=0)
+        return projected.reshape(z.shape) if self.axis is None else projected.movedim(-1, self.axis)

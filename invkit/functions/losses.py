@@ -1,0 +1,96 @@
+"""Measures of how far ``A @ x`` is from the data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from invkit.arrays import require_non_negative, rms
+from invkit.functions.base import Function
+from invkit.functions.constraints import Point
+from invkit.functions.penalties import Divergence, Magnitudes, RoundedMagnitudes, Squares
+
+NoiseLevel = Callable[[], Tensor]
+
+
+class Loss:
+    """A kind of misfit, which becomes a function once the data is known.
+
+    Attributes
+    ----------
+    is_robust
+        Whether it is meant for data with outliers, of which a noise level says too little.
+    """
+
+    is_robust = False
+
+    def around(self, y: Tensor, noise: NoiseLevel) -> Function:
+        """The function of ``A @ x`` for the data `y`; `noise()` gives each item's noise level."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class SquaredError(Loss):
+    """``|Ax - y|² / 2``: Gaussian noise."""
+
+    def around(self, y: Tensor, noise: NoiseLevel) -> Function:
+        return Squares(y)
+
+
+@dataclass(frozen=True)
+class AbsoluteError(Loss):
+    """The sum of ``|Ax - y|``: outliers, such as salt-and-pepper noise."""
+
+    is_robust = True
+
+    def around(self, y: Tensor, noise: NoiseLevel) -> Function:
+        return Magnitudes(y)
+
+
+@dataclass(frozen=True)
+class Huber(Loss):
+    """``r² / 2`` for residuals up to `delta`, and ``delta * (|r| - delta / 2)`` beyond.
+
+    Parameters
+    ----------
+    delta
+        By default 1.345 noise levels, which keeps 95% of the squared loss's efficiency.
+    """
+
+    delta: float | None = None
+    is_robust = True
+
+    def __post_init__(self) -> None:
+        if self.delta is not None:
+            require_non_negative(self.delta, "delta")
+            if self.delta == 0:
+                raise ValueError("delta must be positive; in the limit use AbsoluteError()")
+
+    def around(self, y: Tensor, noise: NoiseLevel) -> Function:
+        if self.delta is not None:
+            return RoundedMagnitudes(y.new_full((1,), self.delta, dtype=torch.float64), y)
+        # Noise-free data would make the loss vanish altogether.
+        return RoundedMagnitudes(torch.maximum(1.345 * noise(), 1e-4 * rms(y.detach())), y)
+
+
+@dataclass(frozen=True)
+class Poisson(Loss):
+    """The sum of ``Ax - y + y log(y / Ax)``: photon counts."""
+
+    def around(self, y: Tensor, noise: NoiseLevel) -> Function:
+        if y.is_complex() or (y < 0).any():
+            found = "complex values" if y.is_complex() else f"{y.min():.4g}"
+            raise ValueError(
+                f"the Poisson loss needs counts, which are never negative; y has {found}. "
+                "For signed data use SquaredError()"
+            )
+        return Divergence(y)
+
+
+@dataclass(frozen=True)
+class Exact(Loss):
+    """The constraint ``Ax = y``: data without noise."""
+
+    def around(self, y: Tensor, noise: NoiseLevel) -> Function:
+        return Point(y)

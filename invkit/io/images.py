@@ -1,0 +1,149 @@
+"""Pictures and volumes in PNG, TIFF, JPEG, WebP, BMP and NumPy files, at their own bit depth."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+from PIL import ExifTags, Image
+
+from invkit.io.files import FilePath, atomic_write
+
+MOST_VALUES = 2**29
+_TIFF = (".tif", ".tiff")
+_EIGHT_BIT = (".jpg", ".jpeg", ".webp", ".bmp")
+SUFFIXES = (".png", *_TIFF, *_EIGHT_BIT, ".npy")
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A file's pixels, upright and of their stored type, and what should be saved with them.
+
+    Attributes
+    ----------
+    has_colours
+        Whether the last axis of `pixels` is red, green and blue.
+    """
+
+    pixels: np.ndarray
+    has_colours: bool = False
+    alpha: np.ndarray | None = None
+    profile: bytes | None = None
+
+
+def read_image(path: FilePath) -> Picture:
+    """Read a picture or a volume of at most `MOST_VALUES` values."""
+    path = Path(path)
+    read = {".npy": _read_array, **dict.fromkeys(_TIFF, _read_tiff)}.get(path.suffix.lower())
+    try:
+        return (read or _read_photo)(path)
+    except (OSError, EOFError, ValueError, RuntimeError, Image.DecompressionBombError) as error:
+        raise ValueError(f"cannot read {path} as an image: {error}") from error
+
+
+def _require_size(shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MOST_VALUES:
+        raise ValueError(f"its shape {shape} has more than the limit of {MOST_VALUES:,} values")
+
+
+def _read_array(path: Path) -> Picture:
+    stored = np.lib.format.open_memmap(path, "r")
+    _require_size(stored.shape)
+    return _assemble(np.array(stored), stored.ndim == 3 and stored.shape[-1] in (3, 4))
+
+
+def _read_tiff(path: Path) -> Picture:
+    with tifffile.TiffFile(path) as file:
+        series, page = file.series[0], file.pages.first
+        _require_size(series.shape)
+        if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
+            return _read_photo(path)
+        has_samples = "S" in series.axes
+        values = series.asarray()
+        values = np.moveaxis(values, series.axes.index("S"), -1) if has_samples else values
+        return _assemble(values, has_samples, page.tags.valueof("Orientation", 1), page.iccprofile)
+
+
+def _read_photo(path: Path) -> Picture:
+    with Image.open(path) as image:
+        _require_size((*image.size, len(image.getbands())))
+        # A profile of inks does not describe the RGB that they are turned into.
+        profile = None if image.mode == "CMYK" else image.info.get("icc_profile")
+        if image.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits.
+            values = imagecodecs.png_decode(path.read_bytes())
+        else:
+            mode = "L" if Image.getmodebase(image.mode) == "L" else "RGB"
+            is_deep = image.mode.startswith(("I", "F"))
+            alpha = "A" if image.has_transparency_data else ""
+            values = np.asarray(image if is_deep else image.convert(mode + alpha))
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return _assemble(values, values.ndim == 3, orientation, profile)
+
+
+def _assemble(
+    values: np.ndarray, has_samples: bool, orientation: int = 1, profile: bytes | None = None
+) -> Picture:
+    if values.dtype == bool:
+        values = values * np.uint8(255)
+    if values.dtype.kind not in "iuf":
+        raise ValueError(f"it holds {values.dtype} values, not real numbers")
+    rows, columns = (-3, -2) if has_samples else (-2, -1)
+    if orientation in (5, 6, 7, 8):
+        values = values.swapaxes(rows, columns)
+    mirrored = [rows] * (orientation in (3, 4, 7, 8)) + [columns] * (orientation in (2, 3, 6, 7))
+    values = np.flip(values, mirrored)
+    if not has_samples:
+        return Picture(values, profile=profile)
+    count = values.shape[-1]
+    alpha = values[..., -1] if count in (2, 4) else None
+    if count > 4:
+        raise ValueError(f"it has {count} samples a pixel; grey, RGB and alpha are supported")
+    return Picture(values[..., :3] if count >= 3 else values[..., 0], count >= 3, alpha, profile)
+
+
+def require_writable(path: FilePath, like: Picture) -> None:
+    """Refuse a file name whose format could not hold a picture such as `like` whole."""
+    suffix, dtype = Path(path).suffix.lower(), like.pixels.dtype
+    if suffix not in SUFFIXES:
+        raise ValueError(f"cannot write {path}: the name must end in one of {', '.join(SUFFIXES)}")
+    if suffix in (*_TIFF, ".npy"):
+        return
+    is_flat = like.pixels.ndim == 2 + like.has_colours
+    keeps_depth = dtype == np.uint8 or (dtype == np.uint16 and suffix == ".png")
+    if not (is_flat and keeps_depth and (like.alpha is None or suffix in (".png", ".webp"))):
+        raise ValueError(
+            f"cannot write {path}: {suffix} cannot hold {dtype} of shape {like.pixels.shape}"
+            f"{'' if like.alpha is None else ' with alpha'}; end the name in .tif"
+        )
+
+
+def write_image(path: FilePath, values: np.ndarray, like: Picture) -> None:
+    """Write `values` with the type, alpha and profile of `like`, clipping what does not fit."""
+    require_writable(path, like)
+    dtype, suffix = like.pixels.dtype, Path(path).suffix.lower()
+    if dtype.kind in "iu":
+        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    values = values.astype(dtype)
+    if like.alpha is not None:
+        colours = values if like.has_colours else values[..., None]
+        values = np.concatenate([colours, like.alpha[..., None]], axis=-1)
+    with atomic_write(path) as scratch:
+        if suffix == ".npy":
+            with scratch.open("wb") as file:
+                np.save(file, values)
+        elif suffix in _TIFF:
+            tifffile.imwrite(
+                scratch,
+                values,
+                photometric="rgb" if like.has_colours else "minisblack",
+                extrasamples=() if like.alpha is None else ("unassalpha",),
+                iccprofile=like.profile,
+            )
+        elif dtype == np.uint16 and values.ndim == 3:
+            scratch.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(values)))
+        else:
+            Image.fromarray(values).save(
+                scratch, icc_profile=like.profile, quality=95, lossless=True
+            )

@@ -1,0 +1,1 @@
+"""Compiled CPU twins of single passes over an array, and their bridge to autograd."""

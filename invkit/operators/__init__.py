@@ -1,0 +1,33 @@
+"""Linear forward models, and the algebra that combines them."""
+
+from invkit.operators.base import Operator  # isort: skip (the others are built on it)
+from invkit.operators.algebra import stack
+from invkit.operators.banded import Banded
+from invkit.operators.blur import Blur
+from invkit.operators.cumulative_sum import CumulativeSum
+from invkit.operators.diagonal import Diagonal
+from invkit.operators.foreign import as_operator
+from invkit.operators.gradient import Gradient
+from invkit.operators.matrix import Matrix
+from invkit.operators.mosaic import Mosaic
+from invkit.operators.pixelwise import Crop, Identity, Mask
+from invkit.operators.transforms import Cosine, Fourier, Hadamard
+
+__all__ = [
+    "Banded",
+    "Blur",
+    "Cosine",
+    "Crop",
+    "CumulativeSum",
+    "Diagonal",
+    "Fourier",
+    "Gradient",
+    "Hadamard",
+    "Identity",
+    "Mask",
+    "Matrix",
+    "Mosaic",
+    "Operator",
+    "as_operator",
+    "stack",
+]

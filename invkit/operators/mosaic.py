@@ -1,0 +1,89 @@
+"""The colour filter array of a camera."""
+
+from collections.abc import Iterable
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from invkit.arrays import ratio, require_choice, to_shape
+from invkit.operators.base import Operator
+from invkit.operators.bases import Basis
+from invkit.operators.diagonal import Diagonal
+
+
+class Mosaic(Operator):
+    """Keep one colour at each pixel: (H, W, 3) to (H, W).
+
+    Parameters
+    ----------
+    shape
+        (H, W), even or odd.
+    pattern
+        The colours of the top left 2 x 2 pixels, row by row.
+
+    Examples
+    --------
+    >>> ik.Mosaic((2, 2), "GRBG") @ np.broadcast_to([1.0, 2.0, 3.0], (2, 2, 3))
+    array([[2., 1.],
+           [3., 2.]])
+    """
+
+    row_gain = 1.0
+
+    def __init__(self, shape: Iterable[int], pattern: str = "RGGB") -> None:
+        sides = to_shape(shape)
+        if len(sides) != 2:
+            raise ValueError(f"the shape of a Mosaic is (H, W), without colours; found {sides}")
+        require_choice(pattern, ("RGGB", "BGGR", "GRBG", "GBRG"), "pattern")
+        super().__init__((*sides, 3), sides, channel_axis=-1)
+        self.pattern = pattern
+        self._sites = [
+            (slice(row, None, 2), slice(column, None, 2), "RGB".index(colour))
+            for (row, column), colour in zip(product((0, 1), (0, 1)), pattern, strict=True)
+        ]
+
+    def apply(self, x: Tensor) -> Tensor:
+        raw = x.new_empty(len(x), *self.out_shape)
+        for rows, columns, colour in self._sites:
+            raw[:, rows, columns] = x[:, rows, columns, colour]
+        return raw
+
+    def adjoint(self, y: Tensor) -> Tensor:
+        # Colour planes lie apart in memory, as the compiled solver passes want them.
+        x = y.new_zeros(len(y), 3, *self.out_shape).movedim(1, -1)
+        for rows, columns, colour in self._sites:
+            x[:, rows, columns, colour] = y[:, rows, columns]
+        return x
+
+    def gram(self) -> Operator:
+        kept = self.adjoint(torch.ones(1, *self.out_shape, dtype=torch.float64))
+        return Diagonal(Basis(self.in_shape), kept[0])
+
+    def weighted_gram(self, weights: Diagonal) -> Diagonal | None:
+        if weights.basis != Basis(self.out_shape):
+            return None
+        spread = self.adjoint(weights.eigenvalues.value.expand(1, *self.out_shape))
+        return Diagonal(Basis(self.in_shape), spread[0])
+
+    def norm(self) -> float:
+        return 1.0
+
+    def rough_inverse(self, y: Tensor) -> Tensor:
+        """Bilinear interpolation of each colour."""
+        sparse, known = self.adjoint(y), self.adjoint(torch.ones_like(y[:1].real))
+        return ratio(sparse, known, ratio(_smooth(sparse), _smooth(known)))
+
+    def noise_view(self, y: Tensor) -> Tensor | None:
+        height, width = (side - side % 2 for side in self.out_shape)
+        even = y[:, :height, :width]
+        return torch.stack([even[:, rows, columns] for rows, columns, _ in self._sites], dim=1)
+
+
+def _smooth(x: Tensor) -> Tensor:
+    """Filter rows and columns by (1, 2, 1)."""
+    planes = torch.nn.functional.pad(x.movedim(-1, 1), (1, 1, 1, 1))
+    for _ in range(2):
+        planes = planes[..., 1:] + planes[..., :-1]
+        planes = planes[..., 1:, :] + planes[..., :-1, :]
+    return planes.movedim(1, -1)

@@ -1,0 +1,42 @@
+"""The orders in which a single-pixel camera shows its patterns."""
+
+from functools import reduce
+
+import numpy as np
+
+from invkit.arrays import Array, Shape, require_choice, require_finite, to_numpy, to_tensor
+
+
+def ranked(sides: Shape, order: str | Array) -> np.ndarray:
+    """The flat positions of a frequency grid, most important first."""
+    if not isinstance(order, str):
+        scores = to_tensor(order, "order")
+        if scores.shape != sides:
+            raise ValueError(
+                f"order has shape {(*scores.shape,)}, but needs scores of shape {sides}"
+            )
+        require_finite(scores, "order")
+        return np.argsort(-to_numpy(scores), axis=None, kind="stable")
+    require_choice(order, ("zigzag", "square", "cake", "natural"), "order")
+    grid = np.indices(sides).reshape(len(sides), -1)
+    diagonal = grid.sum(0)
+    keys = {
+        "natural": lambda: [np.arange(diagonal.size)],
+        "zigzag": lambda: [np.where(diagonal % 2, grid[0], -grid[0]), diagonal],
+        "square": lambda: [diagonal, grid.max(0)],
+        "cake": lambda: [diagonal, (grid + 1).prod(0)],
+    }
+    return np.lexsort(keys[order]())
+
+
+def natural_index(sides: Shape) -> np.ndarray:
+    """For each flat position of the sequency grid, the row of Sylvester's matrix."""
+
+    def rows(side: int) -> np.ndarray:
+        bits = side.bit_length() - 1
+        gray = np.arange(side) ^ (np.arange(side) >> 1)
+        return sum(((gray >> b & 1) << (bits - 1 - b) for b in range(bits)), np.zeros(side, int))
+
+    return reduce(
+        lambda done, side: np.add.outer(done * side, rows(side)).ravel(), sides, np.zeros(1, int)
+    )

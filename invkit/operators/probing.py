@@ -1,0 +1,61 @@
+"""What can be learned about an operator just by applying it."""
+
+import math
+
+import numpy as np
+import torch
+from scipy.sparse.linalg import LinearOperator, eigsh
+from torch import Tensor
+
+from invkit.arrays import dot, norm, white_noise
+from invkit.operators.base import Operator
+
+_DENSE_LIMIT = 128
+_LANCZOS_TOLERANCE = 5e-3
+
+
+def dense_matrix(operator: Operator, like: Tensor) -> Tensor:
+    """The matrix of `operator` on flattened arrays, found with inputs of the type of `like`."""
+    size = math.prod(operator.in_shape)
+    columns = torch.eye(size, dtype=like.dtype, device=like.device)
+    return operator.apply(columns.reshape(size, *operator.in_shape)).flatten(1).T
+
+
+def largest_gram_eigenvalue(operator: Operator) -> float:
+    """The squared norm, never underestimated by more than rounding."""
+
+    def gram(x: Tensor) -> Tensor:
+        return operator.adjoint(operator.apply(x.reshape(-1, *operator.in_shape))).flatten(1)
+
+    size = math.prod(operator.in_shape)
+    start = gram(white_noise((1, size), torch.zeros((), dtype=torch.float64)))
+    if not start.any():
+        return 0.0
+    if size <= _DENSE_LIMIT:
+        return float(torch.linalg.eigvalsh(gram(torch.eye(size, dtype=start.dtype)))[-1])
+    # ARPACK's test is absolute for eigenvalues far below one.
+    scale = float(norm(start)) / math.sqrt(size)
+    flat = LinearOperator(
+        (size, size),
+        lambda x: gram(torch.tensor(x)).numpy(force=True) / scale,
+        dtype=start.numpy(force=True).dtype,
+    )
+    v0 = start[0].numpy(force=True) / scale
+    (value,) = eigsh(flat, 1, v0=v0, tol=_LANCZOS_TOLERANCE, return_eigenvectors=False)
+    # Lanczos approaches from below, to within its tolerance.
+    return float(np.real(value)) * scale * (1 + _LANCZOS_TOLERANCE)
+
+
+@torch.no_grad()
+def require_adjoint(operator: Operator, like: Tensor, tolerance: float = 1e-2) -> None:
+    """Refuse an operator that fails ``<A x, y> == <x, A.H y>`` on random arrays."""
+    x = white_noise((2, *operator.in_shape), like, seed=1)
+    image = operator @ x
+    y = white_noise(tuple(image.shape), image, seed=2)
+    forward, backward = dot(image, y), dot(x, operator.H @ y)
+    usual_size = norm(image) * norm(y) / math.sqrt(y[0].numel())
+    if not ((forward - backward).abs() <= tolerance * usual_size).all():
+        raise ValueError(
+            f"the adjoint of {operator!r} is wrong: <A x, y> = {forward[0]:.6g} but <x, A.H y> = "
+            f"{backward[0]:.6g}; adjoint must be the conjugate transpose of a linear apply"
+        )

@@ -1,0 +1,40 @@
+"""Which algorithm suits a problem: the first row of the table that applies."""
+
+from collections.abc import Callable
+
+from invkit.operators.bases import CosineBasis, FourierBasis
+from invkit.solvers.admm import ADMM, is_factorisable
+from invkit.solvers.base import Solver
+from invkit.solvers.fista import FISTA
+from invkit.solvers.least_squares import LeastSquares
+from invkit.solvers.primal_dual import PrimalDual, is_denoising
+from invkit.solvers.problem import Problem, is_quadratic
+
+
+def _is_one_prox(problem: Problem) -> bool:
+    """With the same curvature in every direction, FISTA's first step is the solution."""
+    smooth = [term for term in problem.terms if term.function.curvature is not None]
+    grams = (term.operator.gram().diagonalised() for term in smooth)
+    is_round = all(map(is_quadratic, smooth)) and all(gram and gram.is_scalar for gram in grams)
+    return is_round and FISTA.applies(problem)
+
+
+def _is_a_filter(problem: Problem) -> bool:
+    """Whether the forward model damps some frequencies, which only a division makes up for."""
+    bounds = [] if problem.terms[0].has_prox else problem.operator.gram_bounds()
+    return any(isinstance(bound.basis, FourierBasis | CosineBasis) for bound in bounds)
+
+
+_TABLE: list[tuple[Callable[[Problem], bool], Solver]] = [
+    (lambda problem: problem.is_quadratic, LeastSquares()),
+    (_is_one_prox, FISTA()),
+    (is_factorisable, ADMM()),
+    (is_denoising, PrimalDual()),
+    (_is_a_filter, ADMM()),
+    (FISTA.applies, FISTA()),
+]
+
+
+def choose_solver(problem: Problem) -> Solver:
+    """The fastest algorithm known for a convex `problem`."""
+    return next((solver for applies, solver in _TABLE if applies(problem)), PrimalDual())

@@ -1,0 +1,104 @@
+"""Quadratic problems: one division or factorisation, or else conjugate gradients."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from invkit.arrays import norm, ratio, widen
+from invkit.operators.probing import dense_matrix
+from invkit.solvers.base import Assessment, Run, Solver, Start, SubstitutedRun
+from invkit.solvers.conjugate_gradients import ConjugateGradients, require_quadratic
+from invkit.solvers.inverse import DiagonalGrams, Inverse, factorisable_grams, fits_densely
+from invkit.solvers.problem import Problem, add_up, right_hand_side
+
+_MOST_DENSE_UNKNOWNS = 512
+_MOST_SVD_WORK = 2**29
+
+
+@dataclass(frozen=True)
+class LeastSquares(Solver):
+    """The least-squares solution of smallest norm, with any Tikhonov priors.
+
+    It divides if all Gram operators are diagonal in one basis, factorises if they are banded or
+    small, and otherwise runs `ConjugateGradients`.
+    """
+
+    def start(self, problem: Problem, start: Start | None) -> Run:
+        require_quadratic(self, problem)
+        if run := SubstitutedRun.if_banded(self, problem, start):
+            return run
+        operators, like = [term.operator for term in problem.terms], problem.guess
+        weights = [term.weight for term in problem.terms]
+        if grams := DiagonalGrams.find(operators, like):
+            return _Solved(_divide(problem, grams))
+        rows, columns = problem.y[0].numel(), like[0].numel()
+        is_plain = len(operators) == 1
+        cheap = rows * columns * min(rows, columns) <= _MOST_SVD_WORK
+        if is_plain and cheap and fits_densely(operators, like, math.isqrt(_MOST_SVD_WORK), 1):
+            return _Solved(_by_pseudo_inverse(problem))
+        if not (is_plain and rows < columns):
+            matrices = max(map(len, weights))
+            found = factorisable_grams(operators, like, _MOST_DENSE_UNKNOWNS, matrices)
+            if found and (inverse := found.invert(weights)).is_exact:
+                return _Refinement(problem, inverse)
+        return ConjugateGradients().start(problem, start)
+
+
+def _divide(problem: Problem, grams: DiagonalGrams) -> Tensor:
+    like, weights = problem.guess, [term.weight for term in problem.terms]
+    # A gain below the data's rounding is no gain at all.
+    cutoff = (8 * torch.finfo(like.dtype).eps) ** 2
+    inverse = grams.invert(weights, cutoff)
+    factors = inverse.reciprocals.detach()
+    smallest = torch.where(factors > 0, factors, math.inf).min()
+    # The normal equations square the condition number, which single precision cannot bear for long.
+    if like.dtype != widen(like[:0]).dtype and factors.max() > 1e4 * smallest:
+        problem = problem.widened()
+        operators = [term.operator for term in problem.terms]
+        inverse = (DiagonalGrams.find(operators, widen(like[:0])) or grams).invert(weights, cutoff)
+    return inverse.solve(right_hand_side(problem.terms)).to(like.dtype)
+
+
+def _by_pseudo_inverse(problem: Problem) -> Tensor:
+    like, y = problem.guess, widen(problem.y).flatten(1)
+    matrix = dense_matrix(problem.operator, widen(like))
+    if matrix.is_complex() and not like.is_complex():
+        matrix, y = torch.cat([matrix.real, matrix.imag]), torch.cat([y.real, y.imag], dim=1)
+    rounding = max(8 * torch.finfo(like.dtype).eps, max(matrix.shape) * torch.finfo(y.dtype).eps)
+    x = y.to(matrix.dtype) @ torch.linalg.pinv(matrix, rtol=rounding).T
+    return x.to(like.dtype).reshape(like.shape)
+
+
+class _Solved(Run):
+    """A solution in closed form."""
+
+    patience = 1
+
+    def __init__(self, x: Tensor) -> None:
+        self.x = x
+
+    def step(self) -> None:
+        pass
+
+
+class _Refinement(Run):
+    """A factorised solve, and a second one for its residual, whose size shows the accuracy."""
+
+    patience = 1
+    tolerance = 1e-8
+
+    def __init__(self, problem: Problem, inverse: Inverse) -> None:
+        self.problem, self.inverse, self.dtype = problem.widened(), inverse, problem.guess.dtype
+        self.wide = inverse.solve(right_hand_side(self.problem.terms))
+        self.x = self.wide.to(self.dtype)
+
+    def step(self) -> None:
+        gradient = add_up(term.gradient(self.wide) for term in self.problem.terms)
+        self.correction = self.inverse.solve(gradient)
+        self.wide = self.wide - self.correction
+        self.x = self.wide.to(self.dtype)
+
+    def assess(self, steps: int, tol: float) -> Assessment:
+        return Assessment(None, ratio(norm(self.correction), norm(self.wide)).square())

@@ -1,0 +1,119 @@
+"""The level of white noise, from the flattest blocks of the data (after Ponomarenko et al. 2007)."""
+
+import math
+from functools import cache
+
+import numpy as np
+import scipy.fft
+import torch
+from torch import Tensor
+
+from invkit.operators import Operator
+
+_BLOCK_SIDES = {1: 16, 2: 8, 3: 4}
+_MOST_BLOCKS = 20_000
+_FEWEST_BLOCKS = 16
+_FLATTEST_SHARE = 0.01
+_MOST_SAMPLES = 2**20
+# Even a scene's flattest parts have texture, which passes for noise unless a blur has removed it.
+# This share of the range is what clean photos typically show.
+_GRAIN = 0.0013
+
+
+@torch.no_grad()
+def visible_noise(operator: Operator, y: Tensor, has_outliers: bool = False) -> Tensor | None:
+    """Each item's standard deviation, if the data is a picture or signal large enough to tell."""
+    view = operator.noise_view(y)
+    if view is None:
+        return None
+    gain = 1.0
+    if view.is_complex():
+        view, gain = torch.cat([view.real, view.imag], dim=1), math.sqrt(2)
+    grain = _GRAIN if operator.row_gain else 0.0
+    levels = [_level(planes, grain) for planes in view]
+    if None in levels:
+        return None
+    found = torch.tensor(levels, dtype=torch.float64, device=y.device)
+    if has_outliers:
+        # Outliers spoil every block, but only some of the differences between neighbours.
+        ceiling = noise_ceiling(view)
+        found = torch.where(ceiling > 0, torch.minimum(found, ceiling), found)
+    return gain * found
+
+
+def noise_ceiling(y: Tensor) -> Tensor:
+    """What the noise level would be if neighbouring entries differed by nothing else.
+
+    For a signal that climbs steadily, the same for second differences is lower.
+    """
+    rows = y.detach().flatten(1)[:, :_MOST_SAMPLES]
+    levels = [
+        rows.diff(order).abs().nanmedian(1).values
+        / (0.6745 * math.sqrt(math.comb(2 * order, order)))
+        for order in range(min(3, rows.shape[1]))
+    ]
+    return torch.stack(levels).amin(0).double()
+
+
+@torch.no_grad()
+def counting_noise(operator: Operator, y: Tensor) -> Tensor:
+    """The usual standard deviation of each item's counts, which may have been rescaled."""
+    level = y.flatten(1).mean(1).double().sqrt()
+    is_whole = (y == y.round()).flatten(1).all(1)
+    # Twice the root of a count has a deviation of 1, whatever the count.
+    gain = None if is_whole.all() else visible_noise(operator, 2 * y.sqrt())
+    return level if gain is None else level * torch.where(is_whole, 1, gain)
+
+
+def _level(planes: Tensor, grain: float) -> float | None:
+    blocks = _blocks(planes)
+    if blocks is None:
+        return None
+    values, waves, is_fine = blocks
+    low, high = values.amin(1), values.amax(1)
+    if (whole := low.isfinite()).sum() < _FEWEST_BLOCKS:
+        return None
+    lowest, highest = float(low[whole].min()), float(high[whole].max())
+    # Clipping hides noise. If it seems to be everywhere, the picture just has few grey levels.
+    unclipped = (low > lowest) & (high < highest)
+    chosen = unclipped if unclipped.sum() >= max(_FEWEST_BLOCKS, whole.sum() / 10) else whole
+    span = highest - lowest or 1.0
+    energies = (((values - low[:, None]) / span) @ waves.to(values)).square() @ is_fine.to(values)
+    coarse, fine = energies[chosen].T
+    # The two are independent under noise, so choosing by one leaves the other unbiased.
+    count = max(_FEWEST_BLOCKS, round(_FLATTEST_SHARE * len(coarse)))
+    flattest = coarse.topk(count, largest=False, sorted=False)
+    variance = fine[flattest.indices].mean()
+    variance = fine[coarse <= torch.maximum(flattest.values.max(), 1.1 * variance)].mean()
+    variance = max(variance - grain**2, variance / 2)
+    sample = values[chosen.nonzero()[:: len(coarse) // 32 + 1, 0]]
+    return max(span * math.sqrt(variance), _rounding_noise(sample, span))
+
+
+def _blocks(planes: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
+    """Overlapping blocks as rows, their cosine waves, and weights for two mean energies."""
+    long_axes = [axis for axis in range(1, planes.ndim) if planes.shape[axis] >= 8][-3:]
+    if not long_axes or min(planes.shape[a] for a in long_axes) < _BLOCK_SIDES[len(long_axes)]:
+        return None
+    side = _BLOCK_SIDES[len(long_axes)]
+    stride = max(side // 4, math.ceil((planes.numel() / _MOST_BLOCKS) ** (1 / len(long_axes))))
+    for axis in long_axes:
+        planes = planes.unfold(axis, side, stride)
+    return planes.reshape(-1, side ** len(long_axes)), *_waves(side, len(long_axes))
+
+
+@cache
+def _waves(side: int, rank: int) -> tuple[Tensor, Tensor]:
+    pixels = np.eye(side**rank).reshape(-1, *[side] * rank)
+    waves = scipy.fft.dctn(pixels, axes=range(1, rank + 1), norm="ortho").reshape(side**rank, -1)
+    frequency = np.indices([side] * rank).sum(0).ravel()
+    is_fine = frequency > 0.58 * frequency.max()
+    bands = np.stack([~is_fine & (frequency > 0), is_fine], axis=1)
+    return torch.tensor(waves), torch.tensor(bands / bands.sum(0))
+
+
+def _rounding_noise(values: Tensor, span: float) -> float:
+    """Flat parts of a quantised picture show no noise, but its other parts have this much."""
+    gaps = values.unique().diff()
+    step = float(gaps.min()) if len(gaps) else 0.0
+    return step / math.sqrt(12) if step < span / 30 else 0.0

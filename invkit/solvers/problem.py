@@ -1,0 +1,177 @@
+"""A batch of inverse problems, as solvers see it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import torch
+from torch import Tensor
+
+from invkit.arrays import centred, dot, per_item, ratio, rms, widen
+from invkit.functions import Term
+from invkit.functions.denoising import Denoising
+from invkit.functions.losses import NoiseLevel
+from invkit.functions.penalties import Squares
+from invkit.kernels.bridge import tracks_gradient
+from invkit.operators import Gradient, Identity, Operator
+from invkit.operators.algebra import Product
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Minimise the sum of `terms`, of which the first is the loss, for each item of `y`.
+
+    Attributes
+    ----------
+    noise
+        Returns each item's noise level, estimating it on first use.
+    copies
+        The batch consists of this many slightly perturbed copies of a smaller one. Copies of an
+        item take the same steps, so that their differences are derivatives.
+    """
+
+    terms: tuple[Term, ...]
+    y: Tensor
+    noise: NoiseLevel
+    copies: int = 1
+
+    @property
+    def operator(self) -> Operator:
+        """The forward model."""
+        return self.terms[0].operator
+
+    @cached_property
+    def guess(self) -> Tensor:
+        """A start, and a scale: at worst the multiple of the back-projection that fits best."""
+        if (estimate := self.operator.rough_inverse(self.y)) is not None:
+            return estimate
+        back = self.operator.adjoint(self.y)
+        image = self.operator.apply(back)
+        return back * per_item(ratio(dot(back, back), dot(image, image)), back)
+
+    @cached_property
+    def tracks_gradient(self) -> bool:
+        """Whether autograd is recording anything that the solution depends on."""
+        if not torch.is_grad_enabled():
+            return False
+        if tracks_gradient(self.guess, *(term.weight for term in self.terms)):
+            return True
+        # Any other term may hide a parameter, which its value gives away.
+        plain = (Identity, Gradient)
+        hiding = (
+            t for t in self.terms[1:] if not t.function.degree or type(t.operator) not in plain
+        )
+        images = (t.function.project(t.operator.apply(self.guess[:1])) for t in hiding)
+        return tracks_gradient(*images)
+
+    @cached_property
+    def contrast(self) -> Tensor:
+        """The usual variation of each item of x; never zero."""
+        x = self.guess.detach()
+        return torch.maximum(rms(centred(x)), 1e-4 * rms(x)).clamp(min=1e-30)
+
+    @property
+    def value_range(self) -> tuple[Tensor, Tensor]:
+        """Roughly the lowest value of each item of x, and how far the highest is above it."""
+        values = self.guess.detach()
+        values = torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
+        axes = tuple(range(1, values.ndim))
+        low, high = values.amin(axes).double(), values.amax(axes).double()
+        return low, torch.maximum(high - low, 1e-4 * low.abs()).clamp(min=1e-30)
+
+    def misfit_cost(self, size: Tensor) -> Tensor:
+        """Twice the loss per entry, if each item's data were missed by `size` everywhere."""
+        loss, y = self.terms[0], self.y.detach()
+        if is_quadratic(loss) or not loss.function.degree:
+            return size.square()
+        return 2 * loss.function.value(y + per_item(size, y)).detach() / y[0].numel()
+
+    @property
+    def constraints(self) -> list[Term]:
+        """The priors that confine x itself."""
+        return [t for t in self.terms[1:] if t.is_direct and not t.function.degree]
+
+    @property
+    def has_value(self) -> bool:
+        """Whether there is an objective at all, which a denoiser rules out."""
+        return not any(isinstance(term.function, Denoising) for term in self.terms)
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the minimum solves a linear system."""
+        return all(is_quadratic(term) for term in self.terms)
+
+    def objective(self, x: Tensor) -> Tensor:
+        """The value for each item."""
+        return add_up(term.value(x) for term in self.terms)
+
+    def confine(self, x: Tensor) -> Tensor:
+        """`x` moved inside the constraints, so that they hold exactly and not just to tolerance."""
+        for term in self.terms[1:]:
+            if term.is_direct:
+                x = term.function.project(x)
+        return x
+
+    def shared(self, numbers: Tensor) -> Tensor:
+        """One number for each item, with every copy given that of its original."""
+        if self.copies == 1 or len(numbers) == 1:
+            return numbers
+        return numbers[: len(numbers) // self.copies].repeat(self.copies)
+
+    def with_terms(self, terms: Iterable[Term]) -> Problem:
+        """The same data with other terms, the loss's operator staying as it is."""
+        changed = replace(self, terms=tuple(terms))
+        # What depends on the data alone need not be found again.
+        changed.__dict__.update(
+            {k: v for k, v in vars(self).items() if k == "contrast"}, guess=self.guess
+        )
+        return changed
+
+    def with_weight(self, weight: Tensor) -> Problem:
+        """The same problem with the open weight settled."""
+        return self.with_terms(replace(t, weight=weight) if t.is_open else t for t in self.terms)
+
+    def widened(self) -> Problem:
+        """The same problem in double precision."""
+
+        def widened(term: Term) -> Term:
+            centre = term.function.centre
+            if centre is None:
+                return term
+            return replace(term, function=term.function.moved_to(widen(centre)))
+
+        return replace(self, terms=tuple(map(widened, self.terms)), y=widen(self.y))
+
+    def substitution(self) -> tuple[Problem, Operator, Operator] | None:
+        """The problem in s = C x, with C and its inverse, if that makes every term banded.
+
+        For speeds and their cumulative sum, s is the position.
+        """
+        *later, first = self.operator.factors
+        if (inverse := first.banded_inverse) is None:
+            return None
+        wide = self.widened()
+        loss = replace(
+            wide.terms[0], operator=Product(later) if later else Identity(first.out_shape)
+        )
+        terms = loss, *(replace(t, operator=t.operator @ inverse) for t in wide.terms[1:])
+        if any(term.operator.bandwidth is None for term in terms):
+            return None
+        return replace(wide, terms=terms), first, inverse
+
+
+def is_quadratic(term: Term) -> bool:
+    """Whether `term` is a sum of squares."""
+    return isinstance(term.function, Squares)
+
+
+def add_up(tensors: Iterable[Tensor]) -> Tensor:
+    """The sum of at least one tensor."""
+    return reduce(torch.add, tensors)
+
+
+def right_hand_side(terms: Iterable[Term]) -> Tensor:
+    """The b of the normal equations of quadratic `terms`, at least one of which has a centre."""
+    return add_up(t.pull(t.function.centre) for t in terms if t.function.centre is not None)

@@ -1,0 +1,124 @@
+"""From the arguments of `solve` to a checked `Problem`."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from invkit.arrays import (
+    Array,
+    require_finite,
+    require_non_negative,
+    split_batch,
+    to_numpy,
+    to_tensor,
+)
+from invkit.functions import Domain, Loss, Poisson, Term, as_prior
+from invkit.functions.penalties import Squares
+from invkit.operators import as_operator
+from invkit.operators.foreign import Foreign
+from invkit.operators.probing import require_adjoint
+from invkit.solvers.base import Start
+from invkit.solvers.noise import counting_noise, visible_noise
+from invkit.solvers.problem import Problem
+from invkit.solvers.weights import fitted_noise
+
+_HOW_TO_MASK = "to leave such entries out, solve with Mask(numpy.isfinite(y)) @ A in place of A"
+
+
+class Request:
+    """The operator, data, loss and noise level of one call, as tensors with one batch axis."""
+
+    def __init__(self, A: Any, y: Array, loss: Loss, noise: Array | None) -> None:
+        if not isinstance(loss, Loss):
+            raise ValueError(f"loss must be one such as SquaredError(), found {loss!r:.60}")
+        self.operator, self.loss = as_operator(A), loss
+        data, shape = to_tensor(y, "y"), self.operator.out_shape
+        is_flat = isinstance(self.operator, Foreign) and data.shape == (math.prod(shape),)
+        self.y, self.batch = split_batch(data.reshape(shape) if is_flat else data, shape, "y")
+        if not len(self.y):
+            raise ValueError(f"y has shape {tuple(data.shape)}, which holds no item to solve")
+        if (measured := self.operator.measured) is not None:
+            self.y = torch.where(measured.to(data.device), self.y, 0)
+        require_finite(self.y.reshape(*self.batch, *shape), "y", _HOW_TO_MASK)
+        if not self.operator.is_vetted:
+            require_adjoint(self.operator, self.y.real)
+        self.given_noise = None
+        if noise is not None:
+            require_non_negative(noise, "noise")
+            self.given_noise = self._per_item(noise, "noise").detach().expand(len(self.y))
+        self.noise_used = self.given_noise
+        self.fit = Problem((self._term(Squares(self.y)),), self.y, self.noise)
+
+    @cached_property
+    def evident_noise(self) -> Tensor | None:
+        """The noise level, if it was given or the data shows it without any fitting."""
+        if self.given_noise is None and isinstance(self.loss, Poisson):
+            self.noise_used = counting_noise(self.operator, self.y)
+        elif self.given_noise is None:
+            self.noise_used = visible_noise(self.operator, self.y, self.loss.is_robust)
+        return self.noise_used
+
+    def noise(self) -> Tensor:
+        """The noise level, at whatever cost."""
+        if self.evident_noise is None and self.noise_used is None:
+            self.noise_used = fitted_noise(self.fit)
+        assert self.noise_used is not None
+        return self.noise_used
+
+    def prior_terms(self, prior: Any) -> list[Term]:
+        """The terms of `prior`, with weights that fit the batch."""
+        operator = self.operator
+        domain = Domain(operator.in_shape, operator.channel_axis, operator.wraps)
+        terms = [] if prior is None else as_prior(prior).terms(domain)
+        if sum(term.is_open for term in terms) > 1:
+            raise ValueError("at most one weight can be chosen from the data; give the others")
+        for term in terms:
+            if not term.operator.is_vetted:
+                require_adjoint(term.operator, self.fit.guess)
+        return [replace(term, weight=self._per_item(term.weight, "weight")) for term in terms]
+
+    def problem(self, priors: list[Term]) -> Problem:
+        """The loss plus those `priors` that have any effect."""
+        loss = self._term(self.loss.around(self.y, self.noise))
+        acting = [term for term in priors if term.weight.any() or not term.function.degree]
+        return self.fit.with_terms([loss, *acting])
+
+    def start(self, x0: Array) -> Start:
+        """The user's start, one for all items or one for each."""
+        given = to_tensor(x0, "x0")
+        require_finite(given, "x0")
+        x, batch = split_batch(given, self.operator.in_shape, "x0")
+        like = self.fit.guess
+        if batch not in ((), self.batch) or x.is_complex() > like.is_complex():
+            raise ValueError(
+                f"x0 is {x.dtype} of shape {tuple(given.shape)}, but the solution is {like.dtype} "
+                f"of shape {(*self.batch, *self.operator.in_shape)}"
+            )
+        return Start(x.to(like).expand_as(like).clone())
+
+    def unbatch(self, x: Tensor) -> Tensor:
+        """An estimate with the data's own leading axes."""
+        return x.reshape(*self.batch, *self.operator.in_shape)
+
+    def report(self, numbers: Tensor | None) -> Array | None:
+        """Per-item numbers as a float, or as an array of the batch's shape."""
+        if numbers is None:
+            return None
+        values = to_numpy(numbers.expand(len(self.y))).reshape(self.batch)
+        return values.copy() if self.batch else float(values)
+
+    def _term(self, function: Any) -> Term:
+        return Term(function, self.operator, self.y.new_ones(1, dtype=torch.float64))
+
+    def _per_item(self, values: Array, name: str) -> Tensor:
+        numbers = to_tensor(values, name).to(self.y.device, torch.float64)
+        if numbers.numel() != 1 and numbers.shape != self.batch:
+            raise ValueError(
+                f"{name} has shape {tuple(numbers.shape)}, but must be one number, or one for each "
+                f"item of the batch {self.batch}"
+            )
+        return numbers.reshape(-1)

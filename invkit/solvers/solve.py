@@ -1,0 +1,161 @@
+"""The one call."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from invkit.arrays import Array, in_kind_of, norm, ratio, require_non_negative
+from invkit.functions import Exact, Loss, SquaredError, Term
+from invkit.solvers.base import Solver, Start
+from invkit.solvers.choice import choose_solver
+from invkit.solvers.driver import Outcome, drive
+from invkit.solvers.plug_and_play import PlugAndPlay
+from invkit.solvers.problem import Problem
+from invkit.solvers.request import Request
+from invkit.solvers.solution import ConvergenceWarning, Record, Solution
+from invkit.solvers.weights import choose_weight
+
+
+def solve(
+    A: Any,
+    y: Array,
+    prior: Any = None,
+    *,
+    loss: Loss | None = None,
+    solver: Solver | None = None,
+    noise: Array | None = None,
+    x0: Array | None = None,
+    tol: float | None = None,
+    max_steps: int | None = None,
+    callback: Callable[[int, Array], object] | None = None,
+) -> Solution:
+    """Find the x that minimises ``loss(A @ x, y) + prior(x)``.
+
+    Parameters
+    ----------
+    A
+        An `Operator`, a PyLops or SciPy operator, or a matrix.
+    y
+        The data. Axes before ``A.out_shape`` are a batch, each item of which is solved as if alone.
+    prior
+        Such as ``TV() + NonNegative()``, or a PyProximal function. A weight of None is chosen from
+        the data. Without a prior, the result is the least-squares solution of smallest norm.
+    loss
+        `SquaredError` by default.
+    solver
+        Chosen from the problem's structure by default.
+    noise
+        The standard deviation of the noise in `y`; estimated if it is needed and not given.
+    x0
+        Where iterations start.
+    tol
+        How far above its minimum the objective may be, as a share of it: by default 1e-4 for
+        denoising, 1e-6 or less for quadratic problems, and otherwise 1e-3.
+    max_steps
+        Cuts the run short; 10,000 by default.
+    callback
+        Called with the number of steps and the estimate after each step.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the steps run out first.
+
+    Examples
+    --------
+    >>> A = ik.Blur([0.25, 0.5, 0.25], 6)
+    >>> found = ik.solve(A, A @ [0.0, 0.0, 0.0, 1.0, 1.0, 1.0], ik.TV(1e-4))
+    >>> found.converged, found.x.round(2) + 0
+    (True, array([0., 0., 0., 1., 1., 1.]))
+    """
+    _require_options(solver, tol, max_steps)
+    request = Request(A, y, SquaredError() if loss is None else loss, noise)
+    priors = request.prior_terms(prior)
+    problem = request.problem(priors)
+    is_plain_fit = isinstance(request.loss, Exact) and len(problem.terms) == 1
+    if is_plain_fit:
+        problem = request.fit
+    start = None if x0 is None else request.start(x0)
+    solver = solver or (choose_solver(problem) if problem.has_value else PlugAndPlay())
+    if not (problem.has_value or isinstance(solver, PlugAndPlay)):
+        raise ValueError(
+            f"{solver.name} cannot use a Denoiser; use PlugAndPlay, or leave solver out"
+        )
+    weight = next((term.weight for term in priors if term.function.degree), None)
+    if any(term.is_open for term in priors):
+        weight, near = _settle_weight(request, problem, solver)
+        problem, start = problem.with_weight(weight), start or near
+
+    def show(step: int, x: Tensor) -> None:
+        if callback is not None:
+            callback(step, in_kind_of(y, request.unbatch(x).clone()))
+
+    outcome = drive(solver.start(problem, start), problem, tol, max_steps, callback and show)
+    if is_plain_fit:
+        outcome = _hold_to_data(outcome, problem, tol)
+    solution = _report(request, outcome, solver, weight)
+    if solution.converged is False:
+        warnings.warn(
+            f"{solver.name} stopped after {solution.steps} steps at a relative error of "
+            f"{float(outcome.error.max()):.1e}; raise max_steps or tol, and check that any "
+            "constraints can all be met",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return replace(solution, x=in_kind_of(y, solution.x))
+
+
+def _require_options(solver: Solver | None, tol: float | None, max_steps: int | None) -> None:
+    if not (solver is None or isinstance(solver, Solver)):
+        raise ValueError(f"solver must be one such as ADMM(), found {solver!r:.60}")
+    if tol is not None:
+        require_non_negative(tol, "tol")
+    if not (max_steps is None or (isinstance(max_steps, Integral) and max_steps > 0)):
+        raise ValueError(f"max_steps must be a whole number of at least 1, found {max_steps!r}")
+
+
+def _settle_weight(
+    request: Request, problem: Problem, solver: Solver
+) -> tuple[Tensor, Start | None]:
+    if not problem.has_value:
+        raise ValueError("no weight can be chosen beside a Denoiser; give the other prior a weight")
+    if isinstance(request.loss, Exact):  # Beside a constraint, any weight gives the same minimiser.
+        return problem.terms[0].weight, None
+    fastest = choose_solver(problem)
+    weight, near = choose_weight(problem, request.evident_noise, request.loss.is_robust, fastest)
+    # Gradients flow through the steps, so those must be taken from the beginning.
+    return weight, near if solver == fastest and not problem.tracks_gradient else None
+
+
+def _hold_to_data(outcome: Outcome, problem: Problem, tol: float | None) -> Outcome:
+    """Least squares meets ``Ax = y`` only if the data allows it."""
+    y = problem.y.detach()
+    miss = ratio(norm(problem.operator.apply(outcome.end.x.detach()) - y), norm(y))
+    return replace(outcome, converged=miss <= (1e-3 if tol is None else tol), error=miss)
+
+
+def _report(request: Request, outcome: Outcome, solver: Solver, weight: Tensor | None) -> Solution:
+    x = outcome.end.x
+    if x.untyped_storage().data_ptr() == request.y.untyped_storage().data_ptr():
+        x = x.clone()
+    error = None if outcome.converged is None else request.report(outcome.error)
+    return Solution(
+        x=request.unbatch(x.contiguous()),
+        converged=None if outcome.converged is None else bool(outcome.converged.all()),
+        steps=int(outcome.steps.max()),
+        solver=solver.name,
+        weight=request.report(weight),
+        noise=request.report(request.noise_used),
+        error=error,
+        gap=error if outcome.checks[-1].found.is_certain else None,
+        history=tuple(
+            Record(step, request.report(found.objective), request.report(found.error))
+            for step, found in outcome.checks
+            if found.objective is not None
+        ),
+    )

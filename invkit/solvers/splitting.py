@@ -1,0 +1,134 @@
+"""The relaxed primal-dual iteration, in any metric (Chambolle and Pock 2011; Condat 2013).
+
+With M at least the sum of ``step * K.H @ K`` over the dual terms, it repeats::
+
+    x~ = argmin g(x~) + <sum of K.H @ p, x~> + |x~ - x|²_M / 2
+    p~ = prox of step * f* at p + step * K (2 x~ - x)      for each dual term
+
+and moves x and p somewhat beyond x~ and p~. If M is a number this is the primal-dual hybrid
+gradient method, and if M is that very sum it is ADMM.
+"""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from invkit.arrays import per_item
+from invkit.functions import Term
+from invkit.solvers.base import Assessment, Run, Start
+from invkit.solvers.duals import Dual, dual_for
+from invkit.solvers.optimality import Conditions, Optimality
+from invkit.solvers.problem import Problem, add_up
+from invkit.solvers.step_sizes import StepSizes
+
+RELAXATION = 1.8
+
+
+class Primal:
+    """The x half of the iteration: it holds x, the terms g, and the metric M."""
+
+    terms: Sequence[Term]
+    estimate: Tensor
+    widest_contrast = math.inf
+
+    def set_steps(self, steps: Sequence[Tensor]) -> None:
+        """Fit the metric to these dual step sizes."""
+        raise NotImplementedError
+
+    def descend(self, pull: Tensor) -> Tensor:
+        """Find x~, which becomes the `estimate`; relax x; and return 2 x~ - x."""
+        raise NotImplementedError
+
+    def subgradients(self) -> list[Tensor]:
+        """Those of the terms g at the estimate."""
+        return [term.gradient(self.estimate) for term in self.terms]
+
+
+class SplittingRun(Run):
+    """The iteration, with step sizes that follow the sizes of p and K x."""
+
+    def __init__(
+        self, problem: Problem, start: Start, primal: Primal, dual_terms: Sequence[Term]
+    ) -> None:
+        self.problem, self.primal = problem, primal
+        self.duals = restore_duals(problem, start, dual_terms)
+        self.optimality = Optimality(problem, primal.terms, caution=0.45)
+        with torch.no_grad():
+            self.sizes = StepSizes(problem, self.duals, start.x, primal.widest_contrast)
+        self.taken, self.retune_at = 0, 8 if start.memory else 4
+        self._retune(start.x if start.memory else None)
+
+    @property
+    def x(self) -> Tensor:  # type: ignore[override]
+        return self.problem.confine(self.primal.estimate)
+
+    def step(self) -> None:
+        if self.taken == self.retune_at:
+            # Ever more rarely, so that the steps settle and convergence is kept.
+            self.retune_at *= 3
+            self._retune(self.primal.estimate)
+        ahead = self.primal.descend(add_up(dual.pull() for dual in self.duals))
+        for dual in self.duals:
+            dual.ascend(ahead, RELAXATION)
+        self.taken += 1
+
+    def assess(self, steps: int, tol: float) -> Assessment:
+        return assess_split(self.optimality, self.x, steps, tol, self.primal, self.duals)
+
+    def memory(self) -> tuple[Tensor, ...]:
+        return remember_duals(self.duals)
+
+    def _retune(self, x: Tensor | None) -> None:
+        with torch.no_grad():
+            if x is not None:
+                self.sizes.follow(x)
+            steps = [self.problem.shared(step.detach()) for step in self.sizes.steps()]
+        for dual, step in zip(self.duals, steps, strict=True):
+            dual.set_step(step)
+        self.primal.set_steps(steps)
+
+
+def assess_split(
+    optimality: Optimality,
+    x: Tensor,
+    steps: int,
+    tol: float,
+    primal: Primal,
+    duals: Sequence[Dual],
+    boost: float = 1.0,
+) -> Assessment:
+    """Assess `x`, which is the estimate of `primal` moved inside the constraints."""
+
+    def value(x: Tensor) -> Tensor:
+        return add_up([*(term.value(x) for term in primal.terms), *(d.value(x) for d in duals)])
+
+    def check() -> Conditions:
+        audits = [dual.audit(primal.estimate, boost) for dual in duals]
+        slack = add_up(audit.slack for audit in audits)
+        if x is not primal.estimate:
+            slack = slack + (objective - value(primal.estimate)).clamp(min=0)
+        return Conditions(
+            residual=add_up([*primal.subgradients(), *(audit.pull for audit in audits)]),
+            forces=add_up(audit.force for audit in audits),
+            slack=slack,
+            breach=torch.stack([audit.breach for audit in audits]).amax(0),
+        )
+
+    objective = value(x)
+    return optimality.assess(x, steps, tol, objective, check)
+
+
+def remember_duals(duals: Sequence[Dual]) -> tuple[Tensor, ...]:
+    """Each p for a weight of 1, since p grows with the weight."""
+    return tuple(dual.p / per_item(dual.term.weight, dual.p) for dual in duals)
+
+
+def restore_duals(problem: Problem, start: Start, terms: Sequence[Term]) -> list[Dual]:
+    """Undo `remember_duals`, or start from zero."""
+    known = [p * per_item(term.weight, p) for term, p in zip(terms, start.memory, strict=False)]
+    return [
+        dual_for(t, problem, start.x, p)
+        for t, p in zip(terms, known or [None] * len(terms), strict=True)
+    ]

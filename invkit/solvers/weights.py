@@ -1,0 +1,140 @@
+"""Choosing a prior's weight from the data."""
+
+import math
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from invkit.arrays import centred, norm, per_item, ratio, rms, white_noise
+from invkit.functions import TV, Domain, Term
+from invkit.functions.penalties import Divergence, Squares
+from invkit.operators import Identity
+from invkit.solvers import search
+from invkit.solvers.base import Solver, Start
+from invkit.solvers.choice import choose_solver
+from invkit.solvers.driver import drive, merge
+from invkit.solvers.inverse import Inverse, bounding_grams
+from invkit.solvers.noise import noise_ceiling
+from invkit.solvers.problem import Problem
+from invkit.solvers.risk import GeneralisedCrossValidation, HeldOut, Risk, Stein, repeat
+
+_MOST_TRIAL_STEPS = 300
+_LOOSENESS = 40
+_LOOSEST = 15
+
+
+@torch.no_grad()
+def choose_weight(
+    problem: Problem, noise: Tensor | None, is_robust: bool, solver: Solver
+) -> tuple[Tensor, Start]:
+    """The best value for the open weight of `problem`, and a start near that solution.
+
+    Parameters
+    ----------
+    noise
+        Each item's noise level, if it is known or plain to see.
+    is_robust
+        Whether the data may have outliers.
+    """
+    level = _usable_level(problem, noise)
+    deviation = per_item(level, problem.y)
+    if is_robust:
+        risk: Risk = HeldOut(problem)
+    elif isinstance(problem.terms[0].function, Divergence):
+        # Each count is its own variance; the scale of the data is in the level.
+        deviation = deviation * ratio(problem.y, per_item(mean_count(problem), problem.y)).sqrt()
+        risk = Stein(problem, deviation.clamp(max=5 * problem.y), _sharpener(problem, level))
+    elif noise is None:
+        risk = GeneralisedCrossValidation(problem, deviation)
+    else:
+        risk = Stein(problem, deviation, _sharpener(problem, level))
+    return _minimise(risk, _first_weight(problem, level), solver)
+
+
+def mean_count(problem: Problem) -> Tensor:
+    """The mean of each item's data."""
+    return problem.y.detach().flatten(1).mean(1).double()
+
+
+@torch.no_grad()
+def fitted_noise(problem: Problem) -> Tensor:
+    """Each item's noise level, as the residual that cross-validated total variation leaves."""
+    operator = problem.operator
+    domain = Domain(operator.in_shape, operator.channel_axis, operator.wraps)
+    terms = [replace(problem.terms[0], function=Squares(problem.y)), *TV().terms(domain)]
+    pilot = problem.with_terms(
+        replace(t, weight=t.weight.reshape(1).to(problem.y.device)) for t in terms
+    )
+    level = _usable_level(pilot, None)
+    risk = GeneralisedCrossValidation(pilot, per_item(level, pilot.y))
+    _minimise(risk, _first_weight(pilot, level), choose_solver(pilot))
+    return risk.noise
+
+
+def _minimise(risk: Risk, first: Tensor, solver: Solver) -> tuple[Tensor, Start]:
+    """Search for each item by itself, with the trial solves of all items in one batch."""
+    problem, items = risk.problem, len(first)
+    factor = 2.0 ** max(_open_term(problem).function.degree, 1)
+    searches = {item: search.minimise() for item in range(items)}
+    points = [next(running) for running in searches.values()]
+    lowest = torch.full_like(first, math.inf)
+    best: list[Tensor] = []
+    while searches:
+        weight = first * factor ** first.new_tensor(points)
+        trial = problem.with_weight(repeat(weight, problem.copies))
+        run = solver.start(trial, Start(best[0], tuple(best[1:])) if best else None)
+        # The risk is about the fitted share of the noise, and the solves must be finer than that.
+        looseness = (_LOOSENESS * torch.as_tensor(risk.freedom).reshape(-1)).clamp(1, _LOOSEST)
+        tol = repeat(looseness, problem.copies).to(first) * run.tolerance
+        end = drive(run, trial, tol, _MOST_TRIAL_STEPS, remember=True).end
+        values = risk(end.x).nan_to_num(math.inf, math.inf)
+        searching = torch.tensor([item in searches for item in range(items)], device=first.device)
+        # Every later weight lies next to the best so far, which makes that the place to start.
+        is_best, lowest = searching & (values <= lowest), torch.minimum(values, lowest)
+        best = merge(repeat(is_best, problem.copies), [end.x, *end.memory], best)
+        for item in list(searches):
+            try:
+                points[item] = searches[item].send(float(values[item]))
+            except StopIteration as found:
+                points[item] = found.value
+                del searches[item]
+    x, *memory = (part[:items] for part in best)
+    return first * factor ** first.new_tensor(points), Start(x, tuple(memory))
+
+
+def _open_term(problem: Problem) -> Term:
+    return next(term for term in problem.terms if term.is_open)
+
+
+def _usable_level(problem: Problem, noise: Tensor | None) -> Tensor:
+    """A positive noise level, even for noise-free or constant data."""
+    signal = problem.contrast * problem.operator.gain
+    if noise is None:
+        # From above, since cross-validation is flat where the weight is far too low.
+        noise = torch.minimum(noise_ceiling(problem.y), signal / 4)
+    return torch.maximum(noise, 2e-4 * signal).clamp(min=1e-150)
+
+
+def _first_weight(problem: Problem, level: Tensor) -> Tensor:
+    """Where the search begins: for TV on photos, mostly within a factor of two of the best."""
+    term, operator, x = _open_term(problem), problem.operator, problem.guess
+    probe = white_noise((1, *operator.in_shape), x)
+    gain = norm(operator.apply(probe)) / norm(probe)
+    # The slope of the prior at the solution balances the noise that the operator lets through.
+    slope = 4.8 * level * (level * gain / problem.contrast).sqrt()
+    slope = slope / (term.operator.gain or 1.0)
+    if term.function.degree == 2:
+        slope = slope / (0.2 * problem.contrast * (term.operator.gain or 1.0))
+    return slope * problem.misfit_cost(level) / level.square()
+
+
+def _sharpener(problem: Problem, level: Tensor) -> Inverse | None:
+    """Undo as much of a blur as the noise allows."""
+    operator = problem.operator
+    grams = bounding_grams([operator, Identity(operator.in_shape)], problem.guess)
+    if problem.terms[0].has_prox or not grams.basis.axes:
+        return None
+    gain = operator.gain
+    damping = 0.3 * gain**2 * (level / (gain * problem.contrast)) ** 1.5
+    return grams.invert([torch.ones_like(damping), damping])

@@ -1,0 +1,84 @@
+"""Sharpening a picture whose blur is known."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.fft
+from torch import Tensor
+
+from invkit.arrays import Array, in_kind_of, split_batch, to_numpy, to_tensor
+from invkit.functions import TV
+from invkit.learned import Denoiser
+from invkit.operators import Blur, Crop, Operator
+from invkit.operators.pixelwise import repeat_edges
+from invkit.solvers import Solution, solve
+from invkit.solvers.noise import visible_noise
+from invkit.tasks.pictures import picture_layout
+from invkit.tasks.psf import prepare_psf
+from invkit.tasks.psf_error import psf_error
+
+# A kernel's error lies mostly at low frequencies, where it does less harm than white noise.
+# These two were set on four really shaken photos.
+_ERROR_SHARE = 0.26
+_ERROR_SHARE_LEARNED = 0.45
+
+
+def deblur(photo: Array, psf: Array, prior: Any = None, **options: Any) -> Solution:
+    """Undo the blur `psf`, taking the scene to continue past the frame.
+
+    Parameters
+    ----------
+    photo
+        (H, W) or (H, W, 3), in any units; (D, H, W) if `psf` has three axes.
+    psf
+        The picture of a point, at any scale. A constant background is removed.
+    prior
+        By default the bundled `Denoiser` for a photo, and `TV` for a volume or a signal.
+    **options
+        Those of `solve`. Unless `noise` is given, it includes any error that `psf` shows.
+
+    Returns
+    -------
+    Solution
+        Its `x` has the shape of `photo`.
+
+    Examples
+    --------
+    >>> flat = np.full((20, 30), 7.0)
+    >>> bool(np.allclose(ik.tasks.deblur(flat, np.ones((3, 5)), ik.TV()).x, flat))
+    True
+    """
+    kernel = prepare_psf(psf)
+    shape, channel_axis = picture_layout(photo, "photo", kernel.ndim)
+    sides, colours = shape[: kernel.ndim], shape[kernel.ndim :]
+    # The unknown is all that light reached the frame from, and a little more for quick FFTs.
+    pairs = zip(sides, kernel.shape, strict=True)
+    scene = [scipy.fft.next_fast_len(side + taps - 1, real=True) for side, taps in pairs]
+    blur = Blur(kernel, (*scene, *colours), "valid", channel_axis)
+    margins = [(taps - 1) // 2 for taps in kernel.shape] + [0] * len(colours)
+    frame = tuple(slice(lead, lead + side) for lead, side in zip(margins, shape, strict=True))
+    if (x0 := options.get("x0")) is not None:
+        start, _ = split_batch(to_tensor(x0, "x0"), shape, "x0")
+        options["x0"] = repeat_edges(start, blur.in_shape, margins)[0]
+    if (callback := options.get("callback")) is not None:
+        options["callback"] = lambda step, x: callback(step, x[frame])
+    if prior is None:
+        prior = Denoiser() if kernel.ndim == 2 else TV()
+    camera = Crop(blur.out_shape, shape, channel_axis) @ blur
+    if kernel.ndim == 2 and options.get("noise") is None and options.get("loss") is None:
+        share = _ERROR_SHARE_LEARNED if isinstance(prior, Denoiser) else _ERROR_SHARE
+        options["noise"] = _effective_noise(camera, to_tensor(photo, "photo"), kernel, share)
+    found = solve(camera, photo, prior, **options)
+    return replace(found, x=in_kind_of(photo, to_tensor(found.x[frame], "x").contiguous()))
+
+
+def _effective_noise(camera: Operator, photo: Tensor, kernel: Tensor, share: float) -> float | None:
+    """The sensor's noise, plus a share of what the kernel's own error leaves unexplained."""
+    if (visible := visible_noise(camera, photo[None])) is None:
+        return None
+    colours = np.atleast_3d(to_numpy(photo))
+    grey_noise = float(visible) / math.sqrt(colours.shape[-1])
+    unexplained = psf_error(colours.mean(-1), to_numpy(kernel), grey_noise)
+    return math.hypot(float(visible), share * unexplained)

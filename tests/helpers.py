@@ -1,0 +1,59 @@
+"""Pictures and measures that several test files use."""
+
+import numpy as np
+import skimage.data
+
+import invkit as ik
+
+
+def photo(side=64, colour=False, dtype=np.float32):
+    """A square picture from 0 to 1, shrunk by averaging so that it has little noise of its own."""
+    full = skimage.data.astronaut() if colour else skimage.data.camera()
+    factor = 512 // side
+    blocks = full[: side * factor, : side * factor].reshape(side, factor, side, factor, -1)
+    return (blocks.mean((1, 3)).squeeze() / 255).astype(dtype)
+
+
+def gaussian(sigma=1.2, radius=3):
+    line = np.exp(-(np.arange(-radius, radius + 1) ** 2) / (2 * sigma**2))
+    return np.outer(line, line) / line.sum() ** 2
+
+
+def shake():
+    """A kernel with no symmetry."""
+    t = np.linspace(0, 1, 200)
+    trace, _, _ = np.histogram2d(3 * np.sin(4 * t), 7 * t - 3.5, 9, [(-4.5, 4.5)] * 2)
+    return trace / trace.sum()
+
+
+def noisy(clean, sigma, seed=0):
+    noise = np.random.default_rng(seed).standard_normal(clean.shape)
+    return (clean + sigma * noise).astype(clean.dtype)
+
+
+def psnr(x, truth):
+    return -10 * np.log10(np.mean(np.abs(x - truth) ** 2))
+
+
+def dense(A, dtype=np.float64):
+    size = np.prod(A.in_shape)
+    return (A @ np.eye(size, dtype=dtype).reshape(size, *A.in_shape)).reshape(size, -1).T
+
+
+def objective(A, y, x, prior=None, loss=None):
+    """The objective, with the losses written out independently of the package."""
+    z = A @ np.asarray(x, np.result_type(x, np.float64))
+    r = np.abs(z - y)
+    match loss:
+        case None | ik.SquaredError():
+            fit = np.sum(r**2) / 2
+        case ik.AbsoluteError():
+            fit = r.sum()
+        case ik.Huber(delta=delta):
+            fit = np.where(r <= delta, r**2 / 2, delta * (r - delta / 2)).sum()
+        case ik.Poisson():
+            z, counted = z.clip(min=0), y > 0
+            fit = np.sum(z - y) + np.sum(y[counted] * np.log(y[counted] / z[counted]))
+        case ik.Exact():
+            fit = 0
+    return fit + (0 if prior is None else prior(np.asarray(x, z.dtype), A.channel_axis))
