@@ -133,6 +133,13 @@ def on_parts(function: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
     return function(values)
 
 
+def zeros(shape: Shape, like: Tensor) -> Tensor:
+    """Zeros of the type of `like`. NumPy asks for huge pages, which fill several times faster."""
+    if like.is_cpu and math.prod(shape) >= 2**22:
+        return torch.from_numpy(np.zeros(shape, like.new_empty(0).numpy().dtype))
+    return like.new_zeros(shape)
+
+
 def white_noise(shape: Shape, like: Tensor, seed: int = 0) -> Tensor:
     """The same standard normal draw on every call and device, leaving global seeds alone."""
     generator = torch.Generator().manual_seed(seed)

@@ -57,6 +57,8 @@ def check_operator(A: Any, tolerance: float = 1e-9) -> None:
     close(operator.gram() @ x, operator.H @ image, "gram() is not A.H @ A")
     if diagonal := operator.diagonalised():
         close(diagonal @ x, image, "diagonalised() is another map")
+    if parts := operator.as_filter():
+        close(parts[0] @ (parts[1] @ x), image, "as_filter() is another map")
     if operator.measured is not None:
         close(image * operator.measured, image, "an entry that is not measured is not zero")
     if operator.row_gain is not None:

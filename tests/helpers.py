@@ -2,6 +2,7 @@
 
 import numpy as np
 import skimage.data
+import torch
 
 import invkit as ik
 
@@ -56,4 +57,5 @@ def objective(A, y, x, prior=None, loss=None):
             fit = np.sum(z - y) + np.sum(y[counted] * np.log(y[counted] / z[counted]))
         case ik.Exact():
             fit = 0
-    return fit + (0 if prior is None else prior(np.asarray(x, z.dtype), A.channel_axis))
+    terms = [] if prior is None else prior.terms(ik.Domain(A.in_shape, A.channel_axis, A.wraps))
+    return fit + sum(float(term.value(torch.tensor(x, dtype=torch.float64)[None])) for term in terms)

@@ -52,7 +52,7 @@ def test_tiny_data_is_not_mistaken_for_zero():
 @pytest.mark.parametrize("prior", [ik.TV(), ik.TV(0.01), ik.Tikhonov(order=1)], ids=repr)
 def test_each_item_is_solved_as_if_alone(A, prior):
     clean = A @ X.astype("f8")
-    items = [noisy(clean, 0.005), 100 * noisy(clean, 0.1), 0 * clean, noisy(A @ X.T, 0.02)]
+    items = [noisy(clean, 0.005), 100 * noisy(clean, 0.1), 0 * clean, noisy(A @ X.T.astype("f8"), 0.02)]
     together = ik.solve(A, np.reshape(items, (2, 2, *A.out_shape)), prior)
     assert together.weight.shape == (2, 2)
     for item, x, weight in zip(

@@ -102,7 +102,8 @@ def test_every_loss_works_with_every_prior(name, prior, loss):
     truth = scene(A).clip(0, 0.95)
     y = A @ truth if isinstance(loss, ik.Exact) else noisy(A @ truth, 0.02)
     if isinstance(loss, ik.Poisson):
-        y = np.abs(y)
+        A = ik.Cosine(A.in_shape, 1) if name == "hadamard" else A  # No other pattern is positive.
+        y = np.abs(noisy(A @ truth, 0.02))
     if A.measured is not None:
         y = A @ y
     found = ik.solve(A, y, prior, loss=loss)
@@ -126,7 +127,7 @@ def test_every_loss_works_with_every_prior(name, prior, loss):
 )
 @pytest.mark.parametrize("name", ["identity", "periodic", "reflect", "mask"])
 def test_all_solvers_reach_one_minimum(name, prior, loss, solvers):
-    A = operators(20)[name]
+    A = operators(32)[name]
     y = np.abs(noisy(A @ scene(A), 0.02))
     y = y if A.measured is None else A @ y
     values = [
@@ -146,7 +147,7 @@ def test_default_stop_is_as_accurate_as_it_says(name, sigma, weight):
     best = objective(A, y, ik.solve(A, y, prior, tol=2e-5).x, prior)
     excess = objective(A, y, found.x, prior) / best - 1
     assert excess <= (1e-4 if name == "identity" else 1e-3)
-    assert (found.gap is not None) == (name == "identity")
+    assert (found.gap is not None) == (name in ("identity", "sum"))
     assert found.gap is None or excess <= found.gap
 
 
@@ -163,17 +164,19 @@ def objectives_along(A, y, prior, solver, steps):
     return np.array(values)
 
 
-@pytest.mark.parametrize(
-    ("A", "prior", "solver"),
-    [
-        (ik.Identity((32, 32)), ik.TV(0.1), ik.PrimalDual()),
-        (ik.Blur(gaussian(), (32, 32)), ik.L1(1e-3), ik.FISTA()),
-    ],
-)
-def test_accelerated_methods_gain_as_the_square_of_the_steps(A, prior, solver):
-    values = objectives_along(A, noisy(A @ scene(A), 0.01), prior, solver, 1500)
+def test_accelerated_primal_dual_gains_as_the_square_of_the_steps():
+    A = ik.Identity((32, 32))
+    values = objectives_along(A, noisy(scene(A), 0.01), ik.TV(0.1), ik.PrimalDual(), 1500)
     excess = values - values.min()
     assert excess[160] < excess[20] / 32
+
+
+def test_fista_keeps_its_proven_rate():
+    A, prior = ik.Blur(gaussian(), (32, 32)), ik.L1(1e-3)
+    y = noisy(A @ scene(A), 0.01)
+    best = ik.solve(A, y, prior, tol=1e-8).x
+    excess = objectives_along(A, y, prior, ik.FISTA(), 400) - objective(A, y, best, prior)
+    assert (excess <= 2 * np.sum((y - best) ** 2) / np.arange(2, 402) ** 2).all()
 
 
 def test_gradient_descent_never_rises_and_converges_linearly():

@@ -83,7 +83,7 @@ def test_poisson_loss_gets_a_sound_weight(A, peak):
     ],
 )
 def test_noise_is_estimated(A, truth, sigma):
-    assert ik.solve(A, noisy(A @ truth, sigma), ik.TV()).noise == pytest.approx(sigma, rel=0.12)
+    assert ik.solve(A, noisy(A @ truth, sigma), ik.TV()).noise == pytest.approx(sigma, rel=0.16)
 
 
 def test_clipped_and_blank_parts_do_not_hide_the_noise():

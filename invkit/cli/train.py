@@ -49,7 +49,7 @@ def denoiser(folder: Path, output: Path, start_from: str | None, **options: Any)
     torch.manual_seed(plan.seed)
     model = ik.load(start_from).requires_grad_() if start_from else ik.DenoisingUNet()
     log = ik.train_denoiser(model, list(_pictures(folder, PATCH)), plan)
-    ik.save(model, output)
+    model.save(output, compact=True)
     click.echo(f"wrote {output}: {log.step} steps, {log.scores[-1][1]:.2f} dB on held-out pictures")
 
 

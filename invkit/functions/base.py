@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Shape, norm, per_item, require_non_negative, to_tensor
+from invkit.arrays import Array, Constant, Shape, norm, per_item, require_non_negative, to_tensor
+from invkit.batches import Batched
 from invkit.operators import Identity, Operator, as_operator
 
 
@@ -27,7 +29,7 @@ class Domain(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Term:
+class Term(Batched):
     """``weight * function(operator @ x)``.
 
     The weight is a float64 tensor, with one entry for all items or one for each. It is NaN while
@@ -37,6 +39,7 @@ class Term:
     function: Function
     operator: Operator
     weight: Tensor
+    per_item = ("function", "weight")
 
     @classmethod
     def of(cls, function: Function, operator: Operator, weight: Array | None = 1.0) -> Term:
@@ -73,12 +76,19 @@ class Term:
         """``weight * operator.H @ z``."""
         return self.operator.adjoint(z * per_item(self.weight, z))
 
-    def prox(self, v: Tensor, step: Tensor) -> Tensor:
-        """The x that minimises ``step * term(x) + |x - v|² / 2``, with one step for each item."""
-        gain = self.operator.row_gain or 1.0
-        z = self.operator.apply(v)
-        moved = self.function.prox(z, per_item(gain * step * self.weight, z))
-        return moved if self.is_direct else v + self.operator.adjoint((moved - z) / gain)
+    def prox(self, step: Tensor) -> Callable[[Tensor], Tensor]:
+        """The map from v to the x that minimises ``step * term(x) + |x - v|² / 2``."""
+        operator, gain = self.operator, self.operator.row_gain or 1.0
+        steps = Constant((gain * step * self.weight).view(-1, *[1] * len(operator.out_shape)))
+
+        def prox(v: Tensor) -> Tensor:
+            z = operator.apply(v)
+            moved = self.function.prox(z, steps.like(z))
+            if self.is_direct:
+                return moved
+            return torch.add(v, operator.adjoint(moved - z), alpha=1 / gain)
+
+        return prox
 
 
 class Prior:
@@ -124,7 +134,7 @@ class Prior:
         return _Composed(self, operator)
 
 
-class Function(Prior):
+class Function(Prior, Batched):
     """A function of each item of a batch, known through its value and its prox.
 
     A subclass that defines those two is a prior of weight 1, ready for `solve`.
@@ -145,6 +155,7 @@ class Function(Prior):
     degree = 1
     centre: Tensor | None = None
     is_separable = False
+    per_item: ClassVar[tuple[str, ...]] = ("centre",)
 
     def value(self, z: Tensor) -> Tensor:
         """One number for each item of `z`, which lies in the function's domain."""

@@ -35,7 +35,7 @@ class Squares(Function):
         return self.offset(z)
 
     def prox(self, v: Tensor, step: Tensor) -> Tensor:
-        return torch.addcmul(v, self.offset(v), -step / (1 + step))
+        return torch.addcmul(v, self.offset(v), step / (1 + step), value=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,7 @@ class RoundedMagnitudes(Function):
 
     knee: Tensor
     centre: Tensor | None = None
+    per_item = ("knee", "centre")
     curvature = 1.0
     is_separable = True
 
@@ -121,6 +122,7 @@ class Partial(Function):
 
     function: Function
     counted: Tensor
+    per_item = ("function", "centre")
     is_separable = True
 
     def __post_init__(self) -> None:

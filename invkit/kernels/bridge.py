@@ -29,13 +29,13 @@ def tracks_gradient(*tensors: Tensor) -> bool:
 
 def linear_map(x: Tensor, apply: LinearFunction, adjoint: LinearFunction) -> Tensor:
     """`apply(x)`, differentiable any number of times because its derivative is `adjoint`."""
-    return _LinearMap.apply(x, apply, adjoint) if tracks_gradient(x) else apply(x.detach())
+    return _LinearMap.apply(x, apply, adjoint) if tracks_gradient(x) else apply(x.detach() if x.requires_grad else x)
 
 
 class _LinearMap(torch.autograd.Function):
     @staticmethod
     def forward(x: Tensor, apply: LinearFunction, adjoint: LinearFunction) -> Tensor:
-        return apply(x.detach())
+        return apply(x.detach()).detach()  # A view could not be changed in place later.
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

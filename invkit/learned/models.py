@@ -1,26 +1,35 @@
 """Saving and loading trained networks."""
 
 from pathlib import Path
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
 
 from invkit.io.files import FilePath
 from invkit.learned.storage import read_tensors, write_tensors
-from invkit.learned.unet import DenoisingUNet
 
 _BUNDLED = Path(__file__).with_name("weights")
-_ARCHITECTURES = {kind.__name__: kind for kind in (DenoisingUNet,)}
 
 
-def save(model: DenoisingUNet, path: FilePath) -> None:
-    """Write `model` in half precision, which costs a denoiser less than 0.001 dB."""
-    weights = {name: value.half() for name, value in model.state_dict().items()}
-    write_tensors(path, "model", weights, architecture=type(model).__name__, config=model.config)
+class Model(nn.Module):
+    """A network that can be rebuilt from its `config`, the JSON arguments of its ``__init__``."""
+
+    config: dict[str, Any]
+    architectures: ClassVar[dict[str, type["Model"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Model.architectures[cls.__name__] = cls
+
+    def save(self, path: FilePath, compact: bool = False) -> None:
+        """Write a file for `load`; `compact` halves it, by storing the filters in float16."""
+        filters = {name for name, value in self.named_parameters() if compact and value.ndim > 1}
+        weights = {k: v.half() if k in filters else v for k, v in self.state_dict().items()}
+        write_tensors(path, "model", weights, architecture=type(self).__name__, config=self.config)
 
 
-def load(source: FilePath) -> nn.Module:
-    """A network from a file, or one that ships with invkit by its name, such as "denoiser".
+def load(source: FilePath) -> Any:
+    """A model from a file, or one that ships with invkit by its name, such as "denoiser".
 
     Examples
     --------
@@ -33,10 +42,9 @@ def load(source: FilePath) -> nn.Module:
     try:
         # On no device, so that a damaged description cannot claim memory or random numbers.
         with torch.device("meta"):
-            model = _ARCHITECTURES[info["architecture"]](**info["config"])
-        model.load_state_dict({name: value.float() for name, value in weights.items()}, assign=True)
+            model = Model.architectures[info["architecture"]](**info["config"])
+        widened = {k: v.float() if v.dtype == torch.float16 else v for k, v in weights.items()}
+        model.load_state_dict(widened, assign=True)
     except (KeyError, TypeError, ValueError, IndexError, RuntimeError) as error:
-        raise ValueError(
-            f"{path} is damaged: its weights do not fit the network it names"
-        ) from error
+        raise ValueError(f"{path} is damaged: its weights do not fit the network it names") from error
     return model.to(memory_format=torch.channels_last).eval().requires_grad_(False)  # type: ignore[call-overload]

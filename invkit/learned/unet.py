@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from invkit.learned.models import Model
+
 # Orthonormal, so that white noise stays white: brightness, red - blue, green - magenta.
 _OPPONENT = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]), dim=1)
 
@@ -28,7 +30,7 @@ def _blocks(width: int, count: int) -> nn.Sequential:
     return nn.Sequential(*(ResidualBlock(width) for _ in range(count)))
 
 
-class DenoisingUNet(nn.Module):
+class DenoisingUNet(Model):
     """Remove white Gaussian noise of a known level from grey or RGB pictures.
 
     The network sees the picture in units of the noise, through filters that ignore its mean

@@ -107,6 +107,11 @@ class Product(_Compound):
             product = product and (own := part.diagonalised()) and product.times(own)
         return product
 
+    def as_filter(self) -> tuple[Operator, Diagonal] | None:
+        *later, first = self.parts
+        found = first.as_filter()
+        return found and (Product([*later, found[0]]), found[1])
+
     def weighted_gram(self, weights: Diagonal) -> Diagonal | None:
         gram: Diagonal | None = weights
         for part in self.parts:

@@ -107,6 +107,11 @@ class Operator:
         """The same map as factors in a basis, if one is known."""
         return None
 
+    def as_filter(self) -> tuple[Operator, Diagonal] | None:
+        """The same map as ``outer @ diagonal``, if it begins with a filter in some basis."""
+        own = self.diagonalised()
+        return own and (pixelwise.Identity(self.out_shape), own)
+
     def gram(self) -> Operator:
         """``A.H @ A`` in the simplest form known: `Diagonal`, `Banded`, or a plain product."""
         if own := self.diagonalised():
@@ -200,4 +205,4 @@ class Operator:
 
 
 # The algebra makes operators out of operators, so these can only be imported once the class exists.
-from invkit.operators import algebra, banded, diagonal, foreign, probing  # noqa: E402
+from invkit.operators import algebra, banded, diagonal, foreign, pixelwise, probing  # noqa: E402

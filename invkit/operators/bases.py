@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from invkit.arrays import Constant, Shape, on_parts
-from invkit.kernels.bridge import linear_map
+from invkit.kernels.bridge import linear_map, tracks_gradient
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,11 @@ class Basis:
 
     def multiply(self, x: Tensor, factors: Tensor) -> Tensor:
         """Scale each coefficient of `x`."""
-        return self.synthesise(self.analyse(x) * factors)
+        coefficients = self.analyse(x)
+        # Large arrays cost more to allocate than to multiply.
+        is_spare = coefficients is not x and not tracks_gradient(x, factors)
+        fits = torch.result_type(coefficients, factors) == coefficients.dtype and factors.ndim < x.ndim
+        return self.synthesise(coefficients.mul_(factors) if is_spare and fits else coefficients * factors)
 
     def along(self, axis: int, values: Tensor) -> Tensor:
         """A vector shaped to lie along `axis`."""

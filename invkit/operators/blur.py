@@ -10,9 +10,9 @@ from torch import Tensor
 from invkit.arrays import Array, Constant, on_parts, require_choice
 from invkit.operators.base import Operator
 from invkit.operators.bases import CosineBasis, FourierBasis
-from invkit.operators.convolution import ValidConvolution, prefers_taps, spectrum
+from invkit.operators.convolution import ValidConvolution, spectrum
 from invkit.operators.diagonal import Diagonal
-from invkit.operators.pixelwise import as_planes, repeat_edges
+from invkit.operators.pixelwise import Crop, as_planes, repeat_edges
 
 _WIDEST_BAND = 64
 
@@ -86,6 +86,11 @@ class Blur(Operator):
             return self._in_cosines(lambda transfer: transfer.real, [])
         return None
 
+    def as_filter(self) -> tuple[Operator, Diagonal] | None:
+        if self.boundary != "valid":
+            return super().as_filter()
+        return Crop(self.in_shape, self.out_shape), self._as_circulant()
+
     @property
     def gain(self) -> float:
         psf = self.psf.value.detach()
@@ -126,7 +131,7 @@ class Blur(Operator):
     def _filters_in_place(self, x: Tensor) -> bool:
         """Whether FFTs of the picture's own size are the fastest way."""
         is_quick = FourierBasis(self.in_shape, self.spatial_axes).is_quick
-        return self.wraps and is_quick and not prefers_taps(self.psf, x)
+        return self.wraps and is_quick and not (self._convolution.has_few_taps and x.is_cpu)
 
     def _by_plane(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         planes = on_parts(function, as_planes(x, self.channel_axis))
@@ -163,15 +168,15 @@ class Blur(Operator):
     def _borders(self) -> Iterable[tuple[int, int, tuple[int, int]]]:
         return zip(range(-len(self.sides), 0), self.sides, self._margins, strict=True)
 
-    def _transfer(self, kernel: Tensor, sides: tuple[int, ...]) -> Tensor:
-        return spectrum(kernel, sides, tuple(taps // 2 for taps in kernel.shape))
-
     def _over_colours(self, values: Tensor) -> Tensor:
         return values if self.channel_axis is None else values.unsqueeze(self.channel_axis)
 
     def _as_circulant(self) -> Diagonal:
         if self._circulant is None or self.psf.value.requires_grad:
-            transfer = self._over_colours(self._transfer(self.psf.value, self.sides))
+            # A valid blur's outputs are put first, where a crop finds them.
+            taps = self.psf.value.shape
+            origin = tuple(k - 1 if self.boundary == "valid" else k // 2 for k in taps)
+            transfer = self._over_colours(spectrum(self.psf.value, self.sides, origin))
             self._circulant = Diagonal(FourierBasis(self.in_shape, self.spatial_axes), transfer)
         return self._circulant
 
@@ -189,6 +194,7 @@ class Blur(Operator):
         """The sum of `measure` of the transfer functions of the kernel's mirror images."""
         doubled = tuple(2 * side for side in self.sides)
         flips = chain(*(combinations(mirrored, count) for count in range(len(mirrored) + 1)))
-        transfers = (self._transfer(self.psf.value.flip(axes), doubled) for axes in flips)
+        middle = tuple(taps // 2 for taps in self.psf.value.shape)
+        transfers = (spectrum(self.psf.value.flip(axes), doubled, middle) for axes in flips)
         values = torch.stack([measure(h[*map(slice, self.sides)]) for h in transfers]).sum(0)
         return Diagonal(CosineBasis(self.in_shape, self.spatial_axes), self._over_colours(values))

@@ -10,8 +10,9 @@ from torch.nn.functional import pad
 
 from invkit.arrays import Constant, Shape
 from invkit.kernels import stencil
-from invkit.kernels.bridge import linear_map, tracks_gradient
+from invkit.kernels.bridge import linear_map
 from invkit.operators.bases import FourierBasis
+from invkit.operators.diagonal import Diagonal
 
 # Up to here, direct sums were measured to be faster than a pair of FFTs.
 _MOST_TAPS = 96
@@ -27,12 +28,6 @@ def spectrum(kernel: Tensor, sides: Shape, origin: Shape) -> Tensor:
     return torch.fft.rfftn(wrapped)
 
 
-def prefers_taps(kernel: Constant, x: Tensor) -> bool:
-    """Whether the compiled direct convolution can and should serve."""
-    taps = kernel.value
-    return x.is_cpu and not tracks_gradient(taps) and int(taps.count_nonzero()) <= _MOST_TAPS
-
-
 class ValidConvolution:
     """Convolve the trailing axes `sides` with `kernel`, keeping the fully covered outputs."""
 
@@ -42,47 +37,58 @@ class ValidConvolution:
         self.kept = tuple(side - reach for side, reach in zip(sides, self.reach, strict=True))
         canvas = tuple(scipy.fft.next_fast_len(side, real=True) for side in sides)
         self.basis = FourierBasis(canvas, tuple(range(-len(sides), 0)))
-        self._spectrum: Constant | None = None
+        taps = kernel.value
+        self.has_few_taps = not taps.requires_grad and int(taps.count_nonzero()) <= _MOST_TAPS
+        if self.has_few_taps:
+            values = taps.numpy(force=True)
+            self._forward = _Stencil(np.flip(values), self.kept)
+            self._backward = _Stencil(values, sides)
+        self._filters: Diagonal | None = None
 
     def apply(self, x: Tensor) -> Tensor:
         """The convolution of real `x`."""
-        if prefers_taps(self.kernel, x):
-            return linear_map(x, self._apply_taps, self._adjoint_taps)
-        return self._filter(x, self._transfer(x), self.kept)
+        if self.has_few_taps and x.is_cpu:
+            return linear_map(x, self._forward, self._padded_backward)
+        return self._filter(x, self._circulant(), self.kept)
 
     def adjoint(self, y: Tensor) -> Tensor:
         """The transpose of `apply`."""
-        if prefers_taps(self.kernel, y):
-            return linear_map(y, self._adjoint_taps, self._apply_taps)
-        return self._filter(y, self._transfer(y).conj(), self.sides)
+        if self.has_few_taps and y.is_cpu:
+            return linear_map(y, self._padded_backward, self._forward)
+        return self._filter(y, self._circulant().conjugated(), self.sides)
 
-    def _transfer(self, x: Tensor) -> Tensor:
+    def _circulant(self) -> Diagonal:
         # A kernel that is being learned changes between calls.
-        if self._spectrum is None or self.kernel.value.requires_grad:
-            self._spectrum = Constant(spectrum(self.kernel.value, self.basis.shape, self.reach))
-        return self._spectrum.like(x)
+        if self._filters is None or self.kernel.value.requires_grad:
+            transfer = spectrum(self.kernel.value, self.basis.shape, self.reach)
+            self._filters = Diagonal(self.basis, transfer)
+        return self._filters
 
-    def _filter(self, x: Tensor, transfer: Tensor, kept: Shape) -> Tensor:
-        coefficients = torch.fft.rfftn(x, self.basis.shape, self.basis.axes)
-        return self.basis.synthesise(coefficients * transfer)[..., *map(slice, kept)]
+    def _filter(self, x: Tensor, circulant: Diagonal, kept: Shape) -> Tensor:
+        sides = x.shape[-len(kept) :]
+        if sides != self.basis.shape:
+            spare = [a - b for a, b in zip(self.basis.shape, sides, strict=True)]
+            x = pad(x, [amount for extra in reversed(spare) for amount in (0, extra)])
+        return circulant.apply(x)[..., *map(slice, kept)]
 
-    def _apply_taps(self, x: Tensor) -> Tensor:
-        return _correlate(x, np.flip(self.kernel.value.numpy(force=True)))
-
-    def _adjoint_taps(self, y: Tensor) -> Tensor:
-        margins = [reach for reach in reversed(self.reach) for _ in range(2)]
-        return _correlate(pad(y, margins), self.kernel.value.numpy(force=True))
+    def _padded_backward(self, y: Tensor) -> Tensor:
+        return self._backward(pad(y, [reach for reach in reversed(self.reach) for _ in range(2)]))
 
 
-def _correlate(x: Tensor, kernel: np.ndarray) -> Tensor:
-    sides = x.shape[-kernel.ndim :]
-    kept = [side - taps + 1 for side, taps in zip(sides, kernel.shape, strict=True)]
-    values = x.contiguous().numpy(force=True).reshape(-1, math.prod(sides))
-    places = np.nonzero(kernel)
-    filler = (0, -len(places[0]) % 4)
-    offsets = np.pad(np.ravel_multi_index(places, sides), filler)
-    taps = np.pad(kernel[places], filler).astype(values.dtype)
-    rows = np.ravel_multi_index(np.indices([*kept[:-1], 1], sparse=True), sides).ravel()
-    out = np.empty((len(values), len(rows), kept[-1]), values.dtype)
-    stencil.apply_taps(out, values, offsets, taps, rows)
-    return torch.from_numpy(out).reshape(*x.shape[: -kernel.ndim], *kept)
+class _Stencil:
+    """Correlation with the non-zero taps of `kernel`, giving an output of sides `kept`."""
+
+    def __init__(self, kernel: np.ndarray, kept: Shape) -> None:
+        self.kept = kept
+        self.sides = [side + taps - 1 for side, taps in zip(kept, kernel.shape, strict=True)]
+        places = np.nonzero(kernel)
+        filler = (0, -len(places[0]) % 4)
+        self.offsets = np.pad(np.ravel_multi_index(places, self.sides), filler)
+        self.taps = np.pad(kernel[places], filler)
+        self.rows = np.ravel_multi_index(np.indices([*kept[:-1], 1], sparse=True), self.sides).ravel()
+
+    def __call__(self, x: Tensor) -> Tensor:
+        values = x.contiguous().numpy().reshape(-1, math.prod(self.sides))
+        out = np.empty((len(values), len(self.rows), self.kept[-1]), values.dtype)
+        stencil.apply_taps(out, values, self.offsets, self.taps.astype(values.dtype), self.rows)
+        return torch.from_numpy(out.reshape(*x.shape[: -len(self.kept)], *self.kept))

@@ -23,6 +23,7 @@ class Diagonal(Operator):
         self.is_scalar = eigenvalues.ndim == 0
         self.basis = Basis(basis.shape) if self.is_scalar else basis
         self.eigenvalues = Constant(eigenvalues)
+        self._relatives: dict[str, Diagonal] = {}
         if self.is_scalar and not eigenvalues.requires_grad and eigenvalues != 0:
             self.row_gain = float(eigenvalues.abs()) ** 2
         if self.basis == Basis(basis.shape[:1]):
@@ -44,19 +45,23 @@ class Diagonal(Operator):
         return self.basis.multiply(x, self.eigenvalues.like(x))
 
     def adjoint(self, y: Tensor) -> Tensor:
-        return self.basis.multiply(y, self.eigenvalues.like(y).conj())
+        return self.basis.multiply(y, self.conjugated().eigenvalues.like(y))
 
     def diagonalised(self) -> Diagonal:
         return self
 
     def conjugated(self) -> Diagonal:
         """The adjoint."""
-        return Diagonal(self.basis, self.eigenvalues.value.conj().resolve_conj())
+        return self._derived("conjugated", torch.conj_physical) if self.eigenvalues.value.is_complex() else self
 
     def squared(self) -> Diagonal:
         """The Gram operator."""
-        values = self.eigenvalues.value
-        return Diagonal(self.basis, (values.conj() * values).real.contiguous())
+        return self._derived("squared", lambda values: (values.conj() * values).real.contiguous())
+
+    def _derived(self, name: str, derive: Callable[[Tensor], Tensor]) -> Diagonal:
+        if name not in self._relatives or self.eigenvalues.value.requires_grad:
+            self._relatives[name] = Diagonal(self.basis, derive(self.eigenvalues.value))
+        return self._relatives[name]
 
     def times(self, other: Diagonal) -> Diagonal | None:
         """The product, if the two share a basis."""

@@ -119,4 +119,5 @@ def to_pylops(operator: Operator, dtype: Any) -> Any:
     flat = to_scipy(operator, dtype)
     exported = pylops.FunctionOperator(flat.matvec, flat.rmatvec, *flat.shape, dtype=flat.dtype)
     exported.dims, exported.dimsd = operator.in_shape, operator.out_shape
+    exported.forceflat = True  # Flat in, flat out, as their solvers expect.
     return exported

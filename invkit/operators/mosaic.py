@@ -6,7 +6,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from invkit.arrays import ratio, require_choice, to_shape
+from invkit.arrays import ratio, require_choice, to_shape, zeros
 from invkit.operators.base import Operator
 from invkit.operators.bases import Basis
 from invkit.operators.diagonal import Diagonal
@@ -51,7 +51,7 @@ class Mosaic(Operator):
 
     def adjoint(self, y: Tensor) -> Tensor:
         # Colour planes lie apart in memory, as the compiled solver passes want them.
-        x = y.new_zeros(len(y), 3, *self.out_shape).movedim(1, -1)
+        x = zeros((len(y), 3, *self.out_shape), y).movedim(1, -1)
         for rows, columns, colour in self._sites:
             x[:, rows, columns, colour] = y[:, rows, columns]
         return x

@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, Shape, to_numpy, to_shape
+from invkit.arrays import Array, Constant, Shape, to_numpy, to_shape, zeros
+from invkit.kernels import walsh
+from invkit.kernels.bridge import is_real_on_cpu, linear_map
 from invkit.operators.base import Operator
 from invkit.operators.bases import (
     Basis,
@@ -43,7 +45,7 @@ class Sampled(Operator):
     def _spread(self, y: Tensor) -> Tensor:
         if self.kept is None:
             return y
-        grid = y.new_zeros(len(y), math.prod(self.in_shape))
+        grid = zeros((len(y), math.prod(self.in_shape)), y)
         return grid.scatter_(1, self.kept.like(y).expand(len(y), -1), y).view(-1, *self.in_shape)
 
     def gram(self) -> Operator:
@@ -120,6 +122,35 @@ class Hadamard(Sampled):
         is_natural = isinstance(order, str) and order == "natural"
         self.sequencies = _first(np.argsort(natural) if is_natural else ranked(sides, order), count)
         super().__init__(WalshBasis(sides, _all_axes(sides)), natural[self.sequencies])
+        # Rows of Sylvester's matrix at multiples of n are constant over n neighbours.
+        self._sides = (1, *sides)[-2:]
+        places = np.unravel_index(natural[self.sequencies], self._sides)
+        cell = [np.gcd.reduce(p, initial=n) for p, n in zip(places, self._sides, strict=True)]
+        cells = (self._sides[0] // int(cell[0]), self._sides[1] // int(cell[1]))
+        kept = np.ravel_multi_index((places[0] // cell[0], places[1] // cell[1]), cells)
+        self._layout = kept.astype(np.uint32), *cells
+
+    def apply(self, x: Tensor) -> Tensor:
+        if is_real_on_cpu(x):
+            return linear_map(x, self._measure, self._show)
+        return super().apply(x)
+
+    def adjoint(self, y: Tensor) -> Tensor:
+        if is_real_on_cpu(y):
+            return linear_map(y, self._show, self._measure)
+        return super().adjoint(y)
+
+    def _measure(self, x: Tensor) -> Tensor:
+        pictures = x.contiguous().numpy().reshape(-1, *self._sides)
+        y = np.empty((len(pictures), *self.out_shape), pictures.dtype)
+        walsh.measure(y, pictures, *self._layout)
+        return torch.from_numpy(y)
+
+    def _show(self, y: Tensor) -> Tensor:
+        readings = y.contiguous().numpy()
+        x = np.empty((len(readings), *self._sides), readings.dtype)
+        walsh.spread(x, readings, *self._layout)
+        return torch.from_numpy(x.reshape(-1, *self.in_shape))
 
 
 class Cosine(Sampled):

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
 from invkit.functions import Term
 from invkit.solvers.base import Run, Solver, Start, SubstitutedRun
+from invkit.solvers.duals import Dual
 from invkit.solvers.inverse import (
     DiagonalGrams,
     Grams,
@@ -69,6 +71,8 @@ def _is_exact(term: Term, grams: DiagonalGrams) -> bool:
 class _Factorised(Primal):
     """A Newton step on the quadratic terms that are `held`, in the metric of the others."""
 
+    per_item: ClassVar[tuple[str, ...]] = ("x", "estimate", "terms", "all_terms")
+
     def __init__(self, x: Tensor, terms: Sequence[Term], held: list[bool], grams: Grams) -> None:
         self.x = self.estimate = x
         self.all_terms, self.held, self.grams = terms, held, grams
@@ -94,12 +98,15 @@ class _Spectral(_Factorised):
     """The same, with x kept as coefficients: one transform each way is all that a step costs."""
 
     grams: DiagonalGrams
+    per_item = ("coefficients", "change", "target", "curvature", "_estimate", "terms", "all_terms")
 
     def __init__(
         self, x: Tensor, terms: Sequence[Term], held: list[bool], grams: DiagonalGrams
     ) -> None:
         self.all_terms, self.held, self.grams, self.basis = terms, held, grams, grams.basis
         self.terms = [term for term, is_held in zip(terms, held, strict=True) if is_held]
+        found = terms[0].operator.as_filter()
+        self.filter = found if found and found[1].basis == self.basis else None
         self.coefficients = self.basis.analyse(x)
         self.change, self._estimate = torch.zeros_like(self.coefficients), x
         centred = any(term.function.centre is not None for term in self.terms)
@@ -113,21 +120,58 @@ class _Spectral(_Factorised):
     @property
     def estimate(self) -> Tensor:  # type: ignore[override]
         if self._estimate is None:
-            self._estimate = self.basis.synthesise(
-                torch.add(self.coefficients, self.change, alpha=RELAXATION - 1)
-            )
+            self._estimate = self.basis.synthesise(self._unrelaxed())
         return self._estimate
 
     def set_steps(self, steps: Sequence[Tensor]) -> None:
         # Mixed real and complex arithmetic would convert at every step.
         self.reciprocals = self.grams.invert(self.weights(steps)).reciprocals.to(self.change.dtype)
 
-    def descend(self, pull: Tensor) -> Tensor:
-        slope = self.basis.analyse(pull)
-        if self.terms:
-            slope = torch.addcmul(slope, self.curvature, self.coefficients)
-            slope = slope if self.target is None else slope.sub_(self.target)
-        self.change, self._estimate = slope * self.reciprocals, None
+    def advance(self, duals: Sequence[Dual]) -> None:
+        loss = duals[0] if self.filter and not self.held[0] else None
+        others = [dual for dual in duals if dual is not loss]
+        slope = self.basis.analyse(add_up(dual.pull() for dual in others)) if others else 0 * self.change
+        if loss and self.filter:
+            outer, diagonal = self.filter
+            pull = self.basis.analyse(outer.adjoint(loss.p))
+            slope = torch.addcmul(slope, pull, diagonal.conjugated().eigenvalues.like(pull))
+        self.change = self._plus_gradient(slope, self.coefficients) * self.reciprocals
         ahead = torch.sub(self.coefficients, self.change, alpha=2)
         self.coefficients = torch.sub(self.coefficients, self.change, alpha=RELAXATION)
-        return self.basis.synthesise(ahead)
+        self._estimate = None
+        if loss:
+            loss.ascend_at(self._measure(ahead), RELAXATION)
+        if others:
+            ahead = self.basis.synthesise(ahead)
+        for dual in others:
+            dual.ascend(ahead, RELAXATION)
+
+    def value(self, x: Tensor, duals: Sequence[Dual]) -> Tensor:
+        if self.filter is None or x is not self._estimate:
+            return super().value(x, duals)
+        loss = self.all_terms[0].function
+        priors = [*self.terms, *duals][1:] if self.held[0] else [*self.terms, *duals[1:]]
+        fit = loss.value(loss.project(self._measure(self._unrelaxed())))
+        return add_up([fit, *(prior.value(x) for prior in priors)])
+
+    def _measure(self, coefficients: Tensor) -> Tensor:
+        """A x from the coefficients of x, which spares a transform."""
+        assert self.filter is not None
+        outer, diagonal = self.filter
+        filtered = coefficients * diagonal.eigenvalues.like(coefficients)
+        return outer.apply(self.basis.synthesise(filtered))
+
+    def subgradients(self) -> list[Tensor]:
+        if not self.terms:
+            return []
+        gradient = self._plus_gradient(torch.zeros_like(self.change), self._unrelaxed())
+        return [self.basis.synthesise(gradient)]
+
+    def _unrelaxed(self) -> Tensor:
+        return torch.add(self.coefficients, self.change, alpha=RELAXATION - 1)
+
+    def _plus_gradient(self, slope: Tensor, coefficients: Tensor) -> Tensor:
+        if not self.terms:
+            return slope
+        slope = torch.addcmul(slope, self.curvature, coefficients)
+        return slope if self.target is None else slope.sub_(self.target)

@@ -9,8 +9,12 @@ import torch
 from torch import Tensor
 
 from invkit.arrays import widen
+from invkit.batches import Batched
 from invkit.operators import Operator
 from invkit.solvers.problem import Problem
+
+
+Tolerance = Tensor | float
 
 
 class Assessment(NamedTuple):
@@ -39,8 +43,10 @@ class Start(NamedTuple):
     memory: tuple[Tensor, ...] = ()
 
 
-class Run:
+class Run(Batched):
     """An algorithm at work on one problem.
+
+    One that names its `per_item` attributes is relieved of the items that have finished.
 
     Attributes
     ----------
@@ -50,6 +56,8 @@ class Run:
         The default for `solve`.
     patience
         The least number of steps between assessments.
+    warm_up
+        Further steps before the first assessment.
     length
         For a fixed schedule, which seeks no optimum, its number of steps.
     """
@@ -57,13 +65,14 @@ class Run:
     x: Tensor
     tolerance = 1e-3
     patience = 5
+    warm_up = 0
     length: int | None = None
 
     def step(self) -> None:
         """Improve `x`."""
         raise NotImplementedError
 
-    def assess(self, steps: int, tol: float) -> Assessment:
+    def assess(self, steps: int, tol: Tolerance) -> Assessment:
         """Measure progress after so many `steps`; an error above `tol` may be a rough one."""
         return Assessment(None, torch.zeros(len(self.x), device=self.x.device))
 
@@ -109,7 +118,7 @@ class SubstitutedRun(Run):
     def step(self) -> None:
         self.run.step()
 
-    def assess(self, steps: int, tol: float) -> Assessment:
+    def assess(self, steps: int, tol: Tolerance) -> Assessment:
         return self.run.assess(steps, tol)
 
     def memory(self) -> tuple[Tensor, ...]:

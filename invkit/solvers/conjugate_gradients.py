@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from invkit.arrays import dot, per_item, ratio
-from invkit.solvers.base import Assessment, Run, Solver, Start
+from invkit.kernels.bridge import linear_map
+from invkit.solvers.base import Assessment, Run, Solver, Start, Tolerance
+from invkit.solvers.driver import drive
 from invkit.solvers.inverse import bounding_grams
 from invkit.solvers.problem import Problem, add_up
 
@@ -20,7 +22,9 @@ class ConjugateGradients(Solver):
 
     def start(self, problem: Problem, start: Start | None) -> Run:
         require_quadratic(self, problem)
-        return _Run(problem, torch.zeros_like(problem.guess) if start is None else start.x)
+        usual = problem.guess if len(problem.terms) > 1 else torch.zeros_like(problem.guess)
+        kind = _Differentiable if problem.tracks_gradient else _Run
+        return kind(problem, usual if start is None else start.x)
 
 
 def require_quadratic(solver: Solver, problem: Problem) -> None:
@@ -33,44 +37,51 @@ def require_quadratic(solver: Solver, problem: Problem) -> None:
 
 
 class _Run(Run):
-    """Each term's residual is carried along, which is more accurate than the normal equations."""
+    """Each term's residual is carried along, which is more accurate than the normal equations.
 
-    def __init__(self, problem: Problem, x: Tensor) -> None:
-        self.terms, self.x = problem.terms, x
-        self.eps = torch.finfo(x.dtype).eps
-        self.tolerance = 1e-6 if self.eps > 1e-10 else 1e-10
+    Given a `load`, it solves for that right-hand side in place of the problem's own.
+    """
+
+    @torch.no_grad()
+    def __init__(self, problem: Problem, x: Tensor, load: Tensor | None = None) -> None:
+        self.problem, self.terms, self.load = problem, problem.terms, load
+        self.estimate = x.detach()
+        self.rounding = (4 * torch.finfo(x.dtype).eps) ** 2
+        self.tolerance = 1e-6 if self.rounding > 1e-20 else 1e-10
         self.preconditioner = None
         if len(self.terms) > 1:
             grams = bounding_grams([term.operator for term in self.terms], x)
-            self.preconditioner = grams.invert([term.weight.detach() for term in self.terms])
-        self.residuals = [term.function.offset(term.operator.apply(x)) for term in self.terms]
-        centres = [
-            (t.weight, t.function.centre) for t in self.terms if t.function.centre is not None
-        ]
-        self.floor = (4 * self.eps) ** 2 * add_up(w * dot(c, c) for w, c in centres).detach()
+            self.preconditioner = grams.invert([term.weight for term in self.terms])
+        self.residuals = [term.operator.apply(x) for term in self.terms]
+        if load is None:
+            pairs = zip(self.terms, self.residuals, strict=True)
+            self.residuals = [term.function.offset(image) for term, image in pairs]
+        self.floor = self.rounding * dot(problem.y, problem.y) * (load is None)
         self.direction, self.slope = self._steepest()
         self.gain, self.assessed_at = torch.zeros_like(self.slope), 0
         self.moving = torch.ones_like(self.slope, dtype=torch.bool)
 
+    @property
+    def x(self) -> Tensor:  # type: ignore[override]
+        return self.estimate
+
+    @torch.no_grad()
     def step(self) -> None:
         images = [term.operator.apply(self.direction) for term in self.terms]
         length = ratio(self.slope, self._energy(images)) * self.moving
-        self.x = self.x - per_item(length, self.x) * self.direction
+        self.estimate = _moved(self.estimate, -length, self.direction)
         pairs = zip(self.residuals, images, strict=True)
-        self.residuals = [r - per_item(length, r) * image for r, image in pairs]
-        gain = (length * self.slope).detach() / 2
+        self.residuals = [_moved(residual, -length, image) for residual, image in pairs]
+        gain = length * self.slope / 2
         self.gain = self.gain + gain
         steepest, slope = self._steepest()
-        self.direction = steepest + per_item(ratio(slope, self.slope), self.x) * self.direction
+        self.direction = _moved(steepest, ratio(slope, self.slope) * self.moving, self.direction)
         self.slope = slope
         # Steps beyond the reach of rounding lose orthogonality, and then blow up.
-        objective = self._energy(self.residuals).detach() / 2
-        self.moving = (
-            self.moving & (gain > (4 * self.eps) ** 2 * objective) & (objective > self.floor)
-        )
-        self.objective = objective
+        self.objective = self._energy(self.residuals) / 2
+        self.moving &= (gain > self.rounding * self.objective) & (self.objective > self.floor)
 
-    def assess(self, steps: int, tol: float) -> Assessment:
+    def assess(self, steps: int, tol: Tolerance) -> Assessment:
         # What is left to gain is estimated as the present rate of gain times the time spent.
         left = self.gain * (steps / (steps - self.assessed_at))
         self.gain, self.assessed_at = torch.zeros_like(self.gain), steps
@@ -79,9 +90,27 @@ class _Run(Run):
     def _steepest(self) -> tuple[Tensor, Tensor]:
         pairs = zip(self.terms, self.residuals, strict=True)
         gradient = add_up(term.pull(residual) for term, residual in pairs)
+        gradient = gradient if self.load is None else gradient - self.load
         steepest = self.preconditioner.solve(gradient) if self.preconditioner else gradient
         return steepest, dot(gradient, steepest)
 
     def _energy(self, parts: list[Tensor]) -> Tensor:
         pairs = zip(self.terms, parts, strict=True)
         return add_up(term.weight * dot(part, part) for term, part in pairs)
+
+
+class _Differentiable(_Run):
+    """The derivative of the steps is unstable; that of the solution is one more linear solve."""
+
+    @property
+    def x(self) -> Tensor:  # type: ignore[override]
+        gradient = add_up(term.gradient(self.estimate) for term in self.terms)
+        return self.estimate - linear_map(gradient - gradient.detach(), self._solve, self._solve)
+
+    def _solve(self, load: Tensor) -> Tensor:
+        zero = torch.zeros_like(load)
+        return drive(_Run(self.problem, zero, load), self.problem).end.x if load.any() else zero
+
+
+def _moved(point: Tensor, lengths: Tensor, direction: Tensor) -> Tensor:
+    return torch.addcmul(point, direction, per_item(lengths, direction))

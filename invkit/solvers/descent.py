@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from invkit.arrays import dot, per_item, ratio
-from invkit.solvers.base import Assessment, Run, Solver, Start
+from invkit.solvers.base import Assessment, Run, Solver, Start, Tolerance
 from invkit.solvers.fista import total_curvature, total_force
 from invkit.solvers.optimality import Conditions, Optimality
 from invkit.solvers.problem import Problem, add_up
@@ -54,7 +54,7 @@ class _Run(Run):
         self.problem, self.x, self.gradient = problem, x, self._gradient(problem, x)
         curvature = total_curvature(problem.terms).expand(len(x))
         self.safe = self.trial = ratio(torch.ones_like(curvature), curvature)
-        self.optimality = Optimality(problem, problem.terms, caution=10.0)
+        self.optimality = Optimality(problem, problem.terms, best_rate=0.2)
 
     def step(self) -> None:
         old, slope = self.gradient, dot(self.gradient, self.gradient).detach()
@@ -66,7 +66,7 @@ class _Run(Run):
         bend = dot(old, old - self.gradient).detach()
         self.trial = ratio(length * slope, bend, 2 * length).clamp(self.safe, 1e8 * self.safe)
 
-    def assess(self, steps: int, tol: float) -> Assessment:
+    def assess(self, steps: int, tol: Tolerance) -> Assessment:
         def check() -> Conditions:
             return Conditions(self.gradient, total_force(self.problem.terms, self.x))
 

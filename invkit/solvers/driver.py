@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from invkit.batches import select
 from invkit.solvers.base import Assessment, Run, Start
 from invkit.solvers.problem import Problem
 
@@ -17,6 +18,8 @@ DEFAULT_BUDGET = 10_000
 _SMALL_SIZE = 1024
 _EXTRA_STEPS = 300
 _EXTRA_ACCURACY = 1e-4
+# Finished items are dropped from a run once they are this share of it.
+_IDLE_SHARE = 0.2
 
 
 class Check(NamedTuple):
@@ -52,49 +55,66 @@ def drive(
     budget = min(filter(None, (run.length, max_steps)), default=DEFAULT_BUDGET)
     goes_further = tol is None and run.patience > 1 and problem.guess[0].numel() <= _SMALL_SIZE
     tol = run.tolerance if tol is None else tol
-    active = torch.ones(len(problem.y), dtype=torch.bool, device=problem.y.device)
-    kept: list[Tensor] = []
-    checks: list[Check] = []
-    due = run.length or run.patience
+    ledger = _Ledger(len(problem.y), problem.y.device)
+    due = run.length or run.warm_up + run.patience
     for step in range(1, budget + 1):
         run.step()
         if callback is not None:
             callback(step, run.x)
         if step < min(due, budget):
             continue
-        due = step + max(run.patience, step // 8)
-        aim = tol * _EXTRA_ACCURACY if goes_further and step < _EXTRA_STEPS else tol
+        due, x = step + max(run.patience, step // 8), run.x
+        aim = select(tol, ledger.items)
+        aim = aim * _EXTRA_ACCURACY if goes_further and step < _EXTRA_STEPS else aim
         with torch.no_grad():
-            checks.append(Check(step, run.assess(step, aim if step < budget else math.inf)))
-        error = problem.shared(checks[-1].found.error)
-        x = run.x
-        _require_sanity(x, error, active, step)
-        stopping = active & ((error <= aim) | (step == budget))
+            found = run.assess(step, aim if step < budget else math.inf)
+        error = problem.shared(found.error)
+        ledger.note(step, found, x)
+        stopping = ledger.active & ((error <= aim) | (step == budget))
         if stopping.any():
-            state = [torch.full_like(active, step, dtype=torch.int64), error, x]
-            kept = merge(stopping, [*state, *(run.memory() if remember else ())], kept)
-            active = active & ~stopping
-            if not active.any():
+            ledger.close(stopping, step, [error, x, *(run.memory() if remember else ())])
+            left = ledger.active.nonzero()[:, 0]
+            if not len(left):
                 break
-    steps, error, x, *memory = kept
+            if run.per_item and callback is None and len(left) <= (1 - _IDLE_SHARE) * len(x):
+                run = run.select(left)
+                ledger.items, ledger.active = ledger.items[left], ledger.active[left]
+    steps, error, x, *memory = ledger.results
     converged = None if run.length else error <= tol
-    return Outcome(Start(x, tuple(memory)), converged, steps, error, checks)
+    return Outcome(Start(x, tuple(memory)), converged, steps, error, ledger.checks)
 
 
-def merge(chosen: Tensor, new: list[Tensor], old: list[Tensor]) -> list[Tensor]:
-    """Batches with the `chosen` items from `new`, and the rest from `old` if there is any."""
-    if chosen.all():
-        return new
-    if not old:
-        return [value.clone() for value in new]
-    pairs = zip(new, old, strict=True)
-    return [torch.where(chosen.view(-1, *[1] * (a.ndim - 1)), a, b) for a, b in pairs]
+class _Ledger:
+    """Which items of the batch the run still holds and works for, and the results of the others."""
 
+    def __init__(self, size: int, device: torch.device) -> None:
+        self.size, self.items = size, torch.arange(size, device=device)
+        self.active = torch.ones(size, dtype=torch.bool, device=device)
+        self.results: list[Tensor] = []
+        self.checks: list[Check] = []
 
-def _require_sanity(x: Tensor, error: Tensor, active: Tensor, step: int) -> None:
-    sums = x.detach().sum(tuple(range(1, x.ndim)))
-    if (active & (error.isnan() | ~sums.isfinite())).any():
-        raise ValueError(
-            f"the estimate is no longer finite after {step} steps; check that the operator and "
-            "prior return finite values, and that the data's squares do not overflow"
-        )
+    def note(self, step: int, found: Assessment, x: Tensor) -> None:
+        """Record an assessment, in which finished items keep their last figures."""
+        sums = x.detach().sum(tuple(range(1, x.ndim)))
+        if (self.active & (found.error.isnan() | ~sums.isfinite())).any():
+            raise ValueError(
+                f"the estimate is no longer finite after {step} steps; check that the operator and "
+                "prior return finite values, and that the data's squares do not overflow"
+            )
+        if self.results:
+            places, last = (self.items[self.active],), self.checks[-1].found
+            found = found._replace(error=last.error.index_put(places, found.error[self.active]))
+            if last.objective is not None and found.objective is not None:
+                objective = last.objective.index_put(places, found.objective[self.active])
+                found = found._replace(objective=objective)
+        self.checks.append(Check(step, found))
+
+    def close(self, stopping: Tensor, step: int, state: list[Tensor]) -> None:
+        """Keep the `state` of the items that are `stopping`."""
+        state = [torch.full_like(self.items, step), *state]
+        if self.results:
+            for result, value in zip(self.results, state, strict=True):
+                result[self.items[stopping]] = value[stopping]
+        else:
+            self.results = state if stopping.all() else [value.clone() for value in state]
+        self.active = self.active & ~stopping

@@ -1,12 +1,14 @@
 """The dual variable of one term, as primal-dual methods and ADMM update it."""
 
-from typing import NamedTuple
+import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from invkit.arrays import centred, dot, norm, per_item, ratio
+from invkit.batches import Batched
 from invkit.functions import Term
 from invkit.functions.penalties import GroupLengths
 from invkit.kernels import variation
@@ -37,8 +39,10 @@ class Audit(NamedTuple):
     breach: Tensor
 
 
-class Dual:
+class Dual(Batched):
     """The multiplier p of the term ``weight * f(K x)``, and its step size for each item."""
+
+    per_item = ("term", "p")
 
     def __init__(self, term: Term, x: Tensor, p: Tensor | None) -> None:
         self.term = term
@@ -46,11 +50,15 @@ class Dual:
 
     def set_step(self, step: Tensor) -> None:
         """Use these step sizes from now on."""
-        self.step = step
+        self.step, self.reach = per_item(step, self.p), per_item(self.term.weight / step, self.p)
 
     def ascend(self, x: Tensor, relaxation: float, boost: float = 1.0) -> None:
         """Take a proximal ascent step at `x`, of `boost` times the step size."""
-        moved, _ = self._trial(self.term.operator.apply(x), self.step * boost)
+        self.ascend_at(self.term.operator.apply(x), relaxation, boost)
+
+    def ascend_at(self, image: Tensor, relaxation: float, boost: float = 1.0) -> None:
+        """The same, given K x."""
+        moved, _ = self._trial(image, boost)
         self.p = moved if relaxation == 1 else torch.lerp(self.p, moved, relaxation)
 
     def pull(self) -> Tensor:
@@ -65,7 +73,7 @@ class Dual:
         """Measure the term's share in the distance from optimality."""
         function, operator, weight = self.term.function, self.term.operator, self.term.weight
         image = operator.apply(x)
-        p, touching = self._trial(image, self.step * boost)
+        p, touching = self._trial(image, boost)
         inside = function.project(image)
         rise = weight * (function.value(inside) - function.value(touching))
         slack = (rise - dot(p, inside - touching)).abs()
@@ -76,11 +84,12 @@ class Dual:
             breach = ratio(norm(image - inside), torch.maximum(norm(image), norm(inside)))
         return Audit(slack, operator.adjoint(p), norm(p) * operator.gain, breach)
 
-    def _trial(self, image: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
+    def _trial(self, image: Tensor, boost: float) -> tuple[Tensor, Tensor]:
         """The next p, and the point at which it is a subgradient."""
-        shifted = torch.addcmul(image, self.p, per_item(1 / step, image))
-        touching = self.term.function.prox(shifted, per_item(self.term.weight / step, image))
-        return (shifted - touching) * per_item(step, image), touching
+        step, reach = (self.step, self.reach) if boost == 1 else (self.step * boost, self.reach / boost)
+        shifted = torch.addcmul(image, self.p, step.reciprocal())
+        touching = self.term.function.prox(shifted, reach)
+        return (shifted - touching) * step, touching
 
 
 class VariationDual(Dual):
@@ -88,30 +97,36 @@ class VariationDual(Dual):
 
     def __init__(self, term: Term, gradient: Gradient, x: Tensor, p: Tensor | None) -> None:
         self.term, self.channel_axis, self.wraps = term, gradient.channel_axis, gradient.periodic
-        self.planar_shape = as_planes(x, self.channel_axis).shape
-        batch, channels, *sides = self.planar_shape
-        self.sides = np.array(sides)
-        planar = x.new_zeros(batch, len(sides), channels, *sides)
-        self.p = (
-            planar[:, :, 0] if self.channel_axis is None else planar.movedim(2, self.channel_axis)
-        )
-        self.field = planar.flatten(3).numpy()
-        self.radius = self._numbers(term.weight)
+        batch, channels, *sides = as_planes(x, self.channel_axis).shape
+        self.sides, self.planar_shape = np.array(sides), (-1, channels, *sides)
+        self._adopt(x.new_zeros(batch, len(sides), channels, *sides))
         if p is not None:
             self.p.copy_(p)
 
+    def _adopt(self, planar: Tensor) -> None:
+        self.planar, self.field = planar, planar.flatten(3).numpy()
+        self.p = planar[:, :, 0] if self.channel_axis is None else planar.movedim(2, self.channel_axis)
+        self.radius = self._numbers(self.term.weight)
+
+    def select(self, items: Tensor) -> Self:
+        chosen = copy.copy(self)
+        chosen.term = self.term.select(items)
+        chosen._adopt(self.planar[items])
+        return chosen
+
     def set_step(self, step: Tensor) -> None:
-        self.step, self._step = step, self._numbers(step)
+        self._step = self._numbers(step)
 
     def flatten(self, x: Tensor) -> np.ndarray:
         """`x` as the kernels take it: a view, if its colour planes already lie apart."""
         planes = x if self.channel_axis is None else x.movedim(self.channel_axis, 1)
-        return planes.contiguous().numpy().reshape(*self.planar_shape[:2], -1)
+        return planes.contiguous().numpy().reshape(len(self.field), self.planar_shape[1], -1)
 
     def unflatten(self, planes: np.ndarray) -> Tensor:
         """Undo `flatten`, without copying."""
-        x = torch.from_numpy(planes).view(self.planar_shape)
-        return x[:, 0] if self.channel_axis is None else x.movedim(1, self.channel_axis)
+        if self.channel_axis is None:
+            return torch.from_numpy(planes.reshape(-1, *self.planar_shape[2:]))
+        return torch.from_numpy(planes.reshape(self.planar_shape)).movedim(1, self.channel_axis)
 
     def ascend(self, x: Tensor, relaxation: float, boost: float = 1.0) -> None:
         self.ascend_flat(self.field, self.flatten(x), relaxation, boost)
@@ -137,7 +152,7 @@ class VariationDual(Dual):
         return Audit(slack, pull, norm(p) * self.term.operator.gain, torch.zeros_like(slack))
 
     def _pull(self, p: np.ndarray) -> Tensor:
-        out = torch.empty((len(p), *p.shape[2:]), dtype=self.p.dtype).numpy()
+        out = np.empty((len(p), *p.shape[2:]), p.dtype)
         variation.pull_back(out, p, self.sides)
         return self.unflatten(out)
 

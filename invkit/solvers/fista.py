@@ -8,7 +8,7 @@ from torch import Tensor
 
 from invkit.arrays import dot, norm, per_item, ratio
 from invkit.functions import Term
-from invkit.solvers.base import Assessment, Run, Solver, Start
+from invkit.solvers.base import Assessment, Run, Solver, Start, Tolerance
 from invkit.solvers.optimality import Conditions, Optimality
 from invkit.solvers.problem import Problem, add_up
 
@@ -48,21 +48,22 @@ class _Run(Run):
     def __init__(self, problem: Problem, x: Tensor) -> None:
         self.problem, self.x, self.ahead = problem, x, x
         self.smooth = [term for term in problem.terms if term.function.curvature is not None]
-        self.rough = [term for term in problem.terms if term.function.curvature is None]
+        rough = [term for term in problem.terms if term.function.curvature is None]
         curvature = total_curvature(self.smooth)
         self.stride = ratio(torch.ones_like(curvature), curvature, 1.0)
+        self.prox = rough[0].prox(self.stride) if rough else None
         self.age = x.new_zeros(len(x), dtype=torch.float64)
-        self.optimality = Optimality(problem, self.smooth, caution=2.0)
+        self.optimality = Optimality(problem, self.smooth, best_rate=1.0)
 
     def step(self) -> None:
         self.moved = self.ahead - per_item(self.stride, self.x) * self._gradient(self.ahead)
-        x = self.rough[0].prox(self.moved, self.stride) if self.rough else self.moved
+        x = self.prox(self.moved) if self.prox else self.moved
         change = x - self.x
         uphill = self.problem.shared(dot(self.ahead - x, change) > 0)
         self.age = torch.where(uphill, 0, self.age + 1)
         self.x, self.ahead = x, x + per_item(self.age / (self.age + 3), x) * change
 
-    def assess(self, steps: int, tol: float) -> Assessment:
+    def assess(self, steps: int, tol: Tolerance) -> Assessment:
         def check() -> Conditions:
             subgradient = (self.moved - self.x) / per_item(self.stride, self.x)
             return Conditions(

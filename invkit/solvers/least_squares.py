@@ -8,7 +8,7 @@ from torch import Tensor
 
 from invkit.arrays import norm, ratio, widen
 from invkit.operators.probing import dense_matrix
-from invkit.solvers.base import Assessment, Run, Solver, Start, SubstitutedRun
+from invkit.solvers.base import Assessment, Run, Solver, Start, SubstitutedRun, Tolerance
 from invkit.solvers.conjugate_gradients import ConjugateGradients, require_quadratic
 from invkit.solvers.inverse import DiagonalGrams, Inverse, factorisable_grams, fits_densely
 from invkit.solvers.problem import Problem, add_up, right_hand_side
@@ -100,5 +100,5 @@ class _Refinement(Run):
         self.wide = self.wide - self.correction
         self.x = self.wide.to(self.dtype)
 
-    def assess(self, steps: int, tol: float) -> Assessment:
+    def assess(self, steps: int, tol: Tolerance) -> Assessment:
         return Assessment(None, ratio(norm(self.correction), norm(self.wide)).square())

@@ -58,11 +58,17 @@ def noise_ceiling(y: Tensor) -> Tensor:
 @torch.no_grad()
 def counting_noise(operator: Operator, y: Tensor) -> Tensor:
     """The usual standard deviation of each item's counts, which may have been rescaled."""
-    level = y.flatten(1).mean(1).double().sqrt()
-    is_whole = (y == y.round()).flatten(1).all(1)
-    # Twice the root of a count has a deviation of 1, whatever the count.
-    gain = None if is_whole.all() else visible_noise(operator, 2 * y.sqrt())
-    return level if gain is None else level * torch.where(is_whole, 1, gain)
+    quanta = []
+    for item in y:
+        values = item.flatten()[:_MOST_SAMPLES].unique().double()
+        step = 1.0 if (values == values.round()).all() or len(values) < 2 else float(values.diff().min())
+        if ((values / step + 0.5) % 1 - 0.5).abs().max() > 0.1:
+            # Twice the root of a count has a deviation of 1, whatever the count.
+            seen = visible_noise(operator, 2 * item[None].sqrt())
+            step = 1.0 if seen is None else float(seen) ** 2
+        quanta.append(step)
+    means = y.flatten(1).mean(1).double()
+    return (means * means.new_tensor(quanta)).sqrt()
 
 
 def _level(planes: Tensor, grain: float) -> float | None:

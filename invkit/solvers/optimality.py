@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from invkit.arrays import norm, per_item, ratio, rms, white_noise
+from invkit.batches import Batched
 from invkit.functions import Term
-from invkit.solvers.base import Assessment
+from invkit.solvers.base import Assessment, Tolerance
 from invkit.solvers.problem import Problem
 
 # Without a penalty, a fit that is exact to this share of x is perfect even in double precision.
@@ -39,54 +40,66 @@ class Conditions(NamedTuple):
     breach: Tensor | float = 0.0
 
 
-class Optimality:
+class Optimality(Batched):
     """The stopping test that all convex iterations share.
 
     Convexity gives ``F(x) - F(x*) <= slack + <residual, x - x*>``. If the `smooth` terms are
-    strongly convex the last part has a bound, and the sum is a duality gap. Otherwise it is
-    estimated as `caution` times the objective's present rate of fall times the steps taken, which
-    holds for any rate of at least ``1 / k ** (1 / caution)``.
+    strongly convex the last part has a bound, and the sum is a duality gap. Otherwise the slack is
+    joined by an estimate of how much further the objective will fall: if its excess goes as
+    ``1 / k ** p``, that is k / p times its fall per step. The last two falls give p, of which no
+    more than `best_rate` is believed.
     """
 
-    def __init__(self, problem: Problem, smooth: Sequence[Term], caution: float) -> None:
-        self.problem, self.caution = problem, caution
+    per_item = ("problem", "convexity", "objective", "pace")
+
+    def __init__(self, problem: Problem, smooth: Sequence[Term], best_rate: float) -> None:
+        self.problem, self.best_rate = problem, best_rate
         grams = [(t, t.operator.gram().diagonalised()) for t in smooth if t.function.degree == 2]
         curvatures = [t.weight.detach() * g.largest for t, g in grams if g and g.is_scalar]
         self.convexity = torch.as_tensor(sum(curvatures))
         self.is_certain = bool((self.convexity > 0).all())
-        self.previous: tuple[int, Tensor] | None = None
-        self.assessments = 0
+        self.times: list[int] = []
+        self.pace: Tensor | None = None
 
     def assess(
-        self, x: Tensor, steps: int, tol: float, objective: Tensor, check: Callable[[], Conditions]
+        self, x: Tensor, steps: int, tol: Tolerance, objective: Tensor, check: Callable[[], Conditions]
     ) -> Assessment:
         """Assess `x`, calling `check` only if some item may have met `tol`."""
-        fall = torch.full_like(objective, 0 if self.is_certain else math.inf)
-        if self.previous:
-            before, earlier = self.previous
-            fall = self.caution * (earlier - objective).abs() * (steps / (steps - before))
-        self.previous = steps, objective
-        fall = ratio(fall, objective.abs())
+        fall = ratio(self._fall_to_come(steps, objective), objective.abs())
         lost = self._is_lost_in_rounding(x, objective)
-        if ((fall > tol) & ~lost).all():
+        is_far = (fall > tol) & ~lost
+        if is_far.all():
             return Assessment(objective, fall)
         residual, forces, slack, breach = check()
-        size = norm(residual)
+        size, slack = norm(residual), ratio(torch.as_tensor(slack), objective.abs())
         if self.is_certain:
-            error = ratio(slack + size.square() / (2 * self.convexity), objective.abs())
+            error = slack + ratio(size.square() / (2 * self.convexity), objective.abs())
         else:
             # Steps that are far too short would otherwise pass for having arrived.
             imbalance = _IMBALANCE_WEIGHT * ratio(size, forces).square()
-            error = torch.maximum(ratio(torch.as_tensor(slack), objective.abs()) + fall, imbalance)
+            error = torch.maximum(torch.hypot(slack, fall), imbalance)
         error = torch.where(lost, 0, error).clamp(min=breach)  # type: ignore[arg-type]
         # An item's verdict must not depend on whether others made the check worthwhile.
-        error = torch.where((fall > tol) & ~lost, torch.maximum(error, fall), error)
-        return Assessment(objective, error, self.is_certain)
+        return Assessment(objective, torch.where(is_far, error.clamp(min=fall), error), self.is_certain)
+
+    def _fall_to_come(self, steps: int, objective: Tensor) -> Tensor:
+        times = self.times = [*self.times, steps]
+        fall = torch.full_like(objective, 0 if self.is_certain else math.inf)
+        if len(times) > 1:
+            # The fall per unit of log(steps), which shrinks at the same rate as the excess.
+            pace = (self.objective - objective).abs() / math.log(steps / times[-2])
+            rate = torch.ones_like(pace)
+            if self.pace is not None:
+                rate = 2 * ratio(self.pace, pace, math.inf).log() / math.log(steps / times[-3])
+            rate = rate.clamp(self.best_rate / 8, self.best_rate)
+            fall = pace / (2 * self.best_rate if self.is_certain else rate)
+            self.pace = pace
+        self.objective = objective
+        return fall
 
     def _is_lost_in_rounding(self, x: Tensor, objective: Tensor) -> Tensor:
         """Whether the objective is as good as zero, so that no relative error can get small."""
-        self.assessments += 1
-        if self.assessments % _ROUNDING_TEST_EVERY:
+        if len(self.times) % _ROUNDING_TEST_EVERY:
             return objective == 0
         share = 8 * torch.finfo(x.dtype).eps
         if not any(term.function.degree for term in self.problem.terms[1:]):

@@ -11,7 +11,7 @@ from invkit.functions import Term
 from invkit.functions.denoising import Denoising
 from invkit.functions.penalties import Squares
 from invkit.operators import Identity
-from invkit.solvers.base import Assessment, Run, Solver, Start
+from invkit.solvers.base import Assessment, Run, Solver, Start, Tolerance
 from invkit.solvers.choice import choose_solver
 from invkit.solvers.driver import drive
 from invkit.solvers.fista import total_curvature
@@ -173,7 +173,7 @@ class _Convergent(_Multiplier):
         move = super().denoise(v, sigma) - v
         return v + move * per_item(ratio(2 * sigma, rms(move.detach()), 1.0).clamp(max=1), v)
 
-    def assess(self, steps: int, tol: float) -> Assessment:
+    def assess(self, steps: int, tol: Tolerance) -> Assessment:
         unrest = rms(self.estimate - self.previous) + rms(self.estimate - self.fitted)
         return Assessment(None, unrest / self.span + (steps < self.scheduled))
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from invkit.arrays import per_item, ratio
 from invkit.functions import Term
 from invkit.kernels import variation
-from invkit.solvers.base import Assessment, Run, Solver, Start
+from invkit.solvers.base import Assessment, Run, Solver, Start, Tolerance
 from invkit.solvers.duals import VariationDual
 from invkit.solvers.optimality import Optimality
 from invkit.solvers.problem import Problem, add_up, is_quadratic
@@ -54,6 +54,10 @@ def is_denoising(problem: Problem) -> bool:
 class _Proximal(Primal):
     """A step of one length in all directions, through the prox of at most one term."""
 
+    per_item = ("x", "estimate", "terms")
+    best_rate = 2.2
+    patience = 15
+
     def __init__(self, x: Tensor, held: Term | None, split: Sequence[Term]) -> None:
         self.x = self.estimate = x
         self.terms = [held] if held else []
@@ -63,12 +67,13 @@ class _Proximal(Primal):
 
     def set_steps(self, steps: Sequence[Tensor]) -> None:
         metric = add_up(step * gain for step, gain in zip(steps, self.gains, strict=True))
-        self.length = ratio(torch.ones_like(metric), metric, 1.0)
-        self.backward = per_item(-self.length, self.x)
+        stride = ratio(torch.ones_like(metric), metric, 1.0)
+        self.backward = per_item(-stride, self.x)
+        self.prox = self.terms[0].prox(stride) if self.terms else None
 
     def descend(self, pull: Tensor) -> Tensor:
         self.moved = torch.addcmul(self.x, pull, self.backward)
-        self.estimate = self.terms[0].prox(self.moved, self.length) if self.terms else self.moved
+        self.estimate = self.prox(self.moved) if self.prox else self.moved
         ahead = torch.lerp(self.x, self.estimate, 2.0)
         self.x = torch.lerp(self.x, self.estimate, RELAXATION)
         return ahead
@@ -91,7 +96,7 @@ class _Accelerated(Run, Primal):
         gain = sum(dual.term.operator.norm() ** 2 for dual in self.duals) or 1.0
         for dual in self.duals:
             dual.set_step(torch.full_like(self.terms[0].weight, self.convexity / gain))
-        self.optimality = Optimality(problem, self.terms, caution=0.2)
+        self.optimality = Optimality(problem, self.terms, best_rate=2.5)
         # The primal step, in units of 1 / convexity. Its reciprocal boosts the dual steps.
         self.stride = 1.0
         self.estimate = self.ahead = start.x
@@ -122,7 +127,7 @@ class _Accelerated(Run, Primal):
             self.estimate = self.estimate + change
         self.stride *= shrink
 
-    def assess(self, steps: int, tol: float) -> Assessment:
+    def assess(self, steps: int, tol: Tolerance) -> Assessment:
         return assess_split(self.optimality, self.x, steps, tol, self, self.duals, 1 / self.stride)
 
     def memory(self) -> tuple[Tensor, ...]:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from invkit.arrays import centred, dot, per_item, ratio, rms, widen
+from invkit.batches import Batched
 from invkit.functions import Term
 from invkit.functions.denoising import Denoising
 from invkit.functions.losses import NoiseLevel
@@ -20,7 +21,7 @@ from invkit.operators.algebra import Product
 
 
 @dataclass(frozen=True)
-class Problem:
+class Problem(Batched):
     """Minimise the sum of `terms`, of which the first is the loss, for each item of `y`.
 
     Attributes
@@ -36,6 +37,7 @@ class Problem:
     y: Tensor
     noise: NoiseLevel
     copies: int = 1
+    per_item = ("terms", "y", "guess", "contrast")
 
     @property
     def operator(self) -> Operator:
@@ -70,7 +72,8 @@ class Problem:
     def contrast(self) -> Tensor:
         """The usual variation of each item of x; never zero."""
         x = self.guess.detach()
-        return torch.maximum(rms(centred(x)), 1e-4 * rms(x)).clamp(min=1e-30)
+        size = torch.maximum(rms(centred(x)), 1e-3 * rms(x))
+        return torch.where(size > 0, size, 1)
 
     @property
     def value_range(self) -> tuple[Tensor, Tensor]:
@@ -79,7 +82,8 @@ class Problem:
         values = torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
         axes = tuple(range(1, values.ndim))
         low, high = values.amin(axes).double(), values.amax(axes).double()
-        return low, torch.maximum(high - low, 1e-4 * low.abs()).clamp(min=1e-30)
+        span = torch.maximum(high - low, 1e-3 * low.abs())
+        return low, torch.where(span > 0, span, 1e-30)
 
     def misfit_cost(self, size: Tensor) -> Tensor:
         """Twice the loss per entry, if each item's data were missed by `size` everywhere."""

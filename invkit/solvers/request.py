@@ -52,6 +52,7 @@ class Request:
             self.given_noise = self._per_item(noise, "noise").detach().expand(len(self.y))
         self.noise_used = self.given_noise
         self.fit = Problem((self._term(Squares(self.y)),), self.y, self.noise)
+        self.like = self.fit.guess
 
     @cached_property
     def evident_noise(self) -> Tensor | None:
@@ -78,7 +79,7 @@ class Request:
             raise ValueError("at most one weight can be chosen from the data; give the others")
         for term in terms:
             if not term.operator.is_vetted:
-                require_adjoint(term.operator, self.fit.guess)
+                require_adjoint(term.operator, self.like)
         return [replace(term, weight=self._per_item(term.weight, "weight")) for term in terms]
 
     def problem(self, priors: list[Term]) -> Problem:
@@ -92,7 +93,7 @@ class Request:
         given = to_tensor(x0, "x0")
         require_finite(given, "x0")
         x, batch = split_batch(given, self.operator.in_shape, "x0")
-        like = self.fit.guess
+        like = self.like
         if batch not in ((), self.batch) or x.is_complex() > like.is_complex():
             raise ValueError(
                 f"x0 is {x.dtype} of shape {tuple(given.shape)}, but the solution is {like.dtype} "

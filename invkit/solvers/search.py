@@ -4,12 +4,13 @@ import math
 from collections.abc import Generator
 
 _MOST_TRIALS = 14
+_HIGHEST = 20
 _GROWTH = 1.5
 _NEGLIGIBLE = 2e-3
 
 
-def minimise() -> Generator[float, float, float]:
-    """Yield points, receive the values there, and return the minimiser.
+def minimise(lowest: float) -> Generator[float, float, float]:
+    """Yield points, receive the values there, and return the minimiser above `lowest` < -1.
 
     The search starts at 0 and expects a parabola to fit over a distance of about 1. An infinite
     value means that the point is too low.
@@ -23,12 +24,12 @@ def minimise() -> Generator[float, float, float]:
         if values[best] == math.inf:
             best = points[-1]
         index = points.index(best)
-        if len(values) == _MOST_TRIALS:
+        if len(values) == _MOST_TRIALS or not lowest < best < _HIGHEST:
             return best
         if index in (0, len(points) - 1):
             if len(points) >= 4 and _has_levelled_off(values, best, points[-2 if index else 1]):
                 return best
-            point = best + (stride if index else -stride)
+            point = best + stride if index else max(best - stride, lowest)
             stride *= _GROWTH if len(points) >= 2 else 1
             continue
         left, right = points[index - 1], points[index + 1]

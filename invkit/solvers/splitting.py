@@ -11,13 +11,15 @@ gradient method, and if M is that very sum it is ADMM.
 
 import math
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from invkit.arrays import per_item
+from invkit.batches import Batched
 from invkit.functions import Term
-from invkit.solvers.base import Assessment, Run, Start
+from invkit.solvers.base import Assessment, Run, Start, Tolerance
 from invkit.solvers.duals import Dual, dual_for
 from invkit.solvers.optimality import Conditions, Optimality
 from invkit.solvers.problem import Problem, add_up
@@ -26,12 +28,14 @@ from invkit.solvers.step_sizes import StepSizes
 RELAXATION = 1.8
 
 
-class Primal:
+class Primal(Batched):
     """The x half of the iteration: it holds x, the terms g, and the metric M."""
 
     terms: Sequence[Term]
     estimate: Tensor
     widest_contrast = math.inf
+    best_rate = 3.6
+    patience = 5
 
     def set_steps(self, steps: Sequence[Tensor]) -> None:
         """Fit the metric to these dual step sizes."""
@@ -41,6 +45,16 @@ class Primal:
         """Find x~, which becomes the `estimate`; relax x; and return 2 x~ - x."""
         raise NotImplementedError
 
+    def advance(self, duals: Sequence[Dual]) -> None:
+        """Take one whole step."""
+        ahead = self.descend(add_up(dual.pull() for dual in duals))
+        for dual in duals:
+            dual.ascend(ahead, RELAXATION)
+
+    def value(self, x: Tensor, duals: Sequence[Dual]) -> Tensor:
+        """The whole objective."""
+        return add_up([*(term.value(x) for term in self.terms), *(d.value(x) for d in duals)])
+
     def subgradients(self) -> list[Tensor]:
         """Those of the terms g at the estimate."""
         return [term.gradient(self.estimate) for term in self.terms]
@@ -49,14 +63,18 @@ class Primal:
 class SplittingRun(Run):
     """The iteration, with step sizes that follow the sizes of p and K x."""
 
+    per_item = ("problem", "primal", "duals", "optimality", "sizes")
+
     def __init__(
         self, problem: Problem, start: Start, primal: Primal, dual_terms: Sequence[Term]
     ) -> None:
         self.problem, self.primal = problem, primal
         self.duals = restore_duals(problem, start, dual_terms)
-        self.optimality = Optimality(problem, primal.terms, caution=0.45)
+        self.optimality = Optimality(problem, primal.terms, best_rate=primal.best_rate)
         with torch.no_grad():
             self.sizes = StepSizes(problem, self.duals, start.x, primal.widest_contrast)
+        self.warm_up = 0 if start.memory else 5
+        self.patience = primal.patience
         self.taken, self.retune_at = 0, 8 if start.memory else 4
         self._retune(start.x if start.memory else None)
 
@@ -69,21 +87,24 @@ class SplittingRun(Run):
             # Ever more rarely, so that the steps settle and convergence is kept.
             self.retune_at *= 3
             self._retune(self.primal.estimate)
-        ahead = self.primal.descend(add_up(dual.pull() for dual in self.duals))
-        for dual in self.duals:
-            dual.ascend(ahead, RELAXATION)
+        self.primal.advance(self.duals)
         self.taken += 1
 
-    def assess(self, steps: int, tol: float) -> Assessment:
+    def assess(self, steps: int, tol: Tolerance) -> Assessment:
         return assess_split(self.optimality, self.x, steps, tol, self.primal, self.duals)
 
     def memory(self) -> tuple[Tensor, ...]:
         return remember_duals(self.duals)
 
+    def select(self, items: Tensor) -> Self:
+        chosen = super().select(items)
+        chosen._retune(None)
+        return chosen
+
     def _retune(self, x: Tensor | None) -> None:
         with torch.no_grad():
             if x is not None:
-                self.sizes.follow(x)
+                self.sizes.follow(self.duals, x)
             steps = [self.problem.shared(step.detach()) for step in self.sizes.steps()]
         for dual, step in zip(self.duals, steps, strict=True):
             dual.set_step(step)
@@ -94,21 +115,18 @@ def assess_split(
     optimality: Optimality,
     x: Tensor,
     steps: int,
-    tol: float,
+    tol: Tolerance,
     primal: Primal,
     duals: Sequence[Dual],
     boost: float = 1.0,
 ) -> Assessment:
     """Assess `x`, which is the estimate of `primal` moved inside the constraints."""
 
-    def value(x: Tensor) -> Tensor:
-        return add_up([*(term.value(x) for term in primal.terms), *(d.value(x) for d in duals)])
-
     def check() -> Conditions:
         audits = [dual.audit(primal.estimate, boost) for dual in duals]
         slack = add_up(audit.slack for audit in audits)
         if x is not primal.estimate:
-            slack = slack + (objective - value(primal.estimate)).clamp(min=0)
+            slack = slack + (objective - primal.value(primal.estimate, duals)).clamp(min=0)
         return Conditions(
             residual=add_up([*primal.subgradients(), *(audit.pull for audit in audits)]),
             forces=add_up(audit.force for audit in audits),
@@ -116,7 +134,7 @@ def assess_split(
             breach=torch.stack([audit.breach for audit in audits]).amax(0),
         )
 
-    objective = value(x)
+    objective = primal.value(x, duals)
     return optimality.assess(x, steps, tol, objective, check)
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from invkit.arrays import centred, ratio, total
+from invkit.batches import Batched
 from invkit.functions import Term
 from invkit.solvers.duals import Dual
 from invkit.solvers.problem import Problem, is_quadratic
@@ -23,36 +24,44 @@ _STIFFEST_LOSS = 100.0
 _WIDEST_RANGE = 1e4
 
 
-class StepSizes:
+class StepSizes(Batched):
     """The step sizes of `duals`, first from the start `x` and then from the iterates.
 
     No term is made stiffer than `widest_contrast` times the loss.
     """
 
+    per_item = ("stiffest", "held_stiffness", "first", "slopes")
+
     def __init__(
         self, problem: Problem, duals: Sequence[Dual], x: Tensor, widest_contrast: float
     ) -> None:
-        self.duals, self.loss = duals, problem.terms[0]
+        loss = problem.terms[0]
+        self.splits_loss = duals[0].term is loss
+        self.kinds = [(dual.term.function.curvature, dual.term.function.degree) for dual in duals]
         self.gains = [dual.term.operator.gain**2 or 1.0 for dual in duals]
         loss_slope = _loss_secant(problem).expand(len(x))
-        stiffness = loss_slope * self.loss.operator.gain**2
+        stiffness = loss_slope * loss.operator.gain**2
         self.stiffest = torch.where(stiffness > 0, stiffness, math.inf) * widest_contrast
+        split = [dual.term for dual in duals]
+        held = [t for t in problem.terms[1:] if is_quadratic(t) and all(t is not s for s in split)]
+        self.held_stiffness = [t.weight.expand(len(x)) * t.operator.gain**2 for t in held]
         self.first = []
         for dual, gain in zip(duals, self.gains, strict=True):
-            slope = loss_slope if dual.term is self.loss else _prior_secant(dual.term, x)
+            slope = loss_slope if dual.term is loss else _prior_secant(dual, x)
             usual = torch.where(stiffness > 0, _CONSTRAINT_SHARE * stiffness, 1) / gain
             self.first.append(torch.where(slope > 0, slope, usual))
         self.slopes = self.first
 
-    def follow(self, x: Tensor) -> None:
+    def follow(self, duals: Sequence[Dual], x: Tensor) -> None:
         """Measure the secants at the present x and p."""
         slopes = []
-        for dual, old, first in zip(self.duals, self.slopes, self.first, strict=True):
+        for dual, old, first in zip(duals, self.slopes, self.first, strict=True):
             if dual.term.function.degree != 2:
                 z = _from_rest(dual.term, dual.term.operator.apply(x))
-                found = ratio(_mean_size(dual.p), _mean_size(z), _WIDEST_RANGE * first)
+                force = _mean_size(dual.p)
+                found = ratio(force, _mean_size(z), _WIDEST_RANGE * first)
                 found = found.clamp(first / _WIDEST_RANGE, first * _WIDEST_RANGE)
-                old = torch.where(_mean_size(dual.p) > 0, found, old)
+                old = torch.where(force > 0, found, old)
             slopes.append(old)
         self.slopes = slopes
 
@@ -60,24 +69,20 @@ class StepSizes:
         """One step size for each dual and item."""
         pairs = zip(self.slopes, self.gains, strict=True)
         steps = [(_SECANT_SHARE * slope).clamp(max=self.stiffest / gain) for slope, gain in pairs]
-        for index, (dual, gain) in enumerate(zip(self.duals, self.gains, strict=True)):
-            others = [
-                s * g / gain
-                for i, (s, g) in enumerate(zip(steps, self.gains, strict=True))
-                if i != index
-            ]
-            if not others:
+        for index, ((curvature, degree), gain) in enumerate(zip(self.kinds, self.gains, strict=True)):
+            others = [steps[i] * self.gains[i] for i in range(len(steps)) if i != index]
+            if not (others := others + self.held_stiffness):
                 continue
-            rest = torch.stack(others).sum(0)
-            if dual.term.function.curvature is not None:
+            rest = torch.stack(others).sum(0) / gain
+            if curvature is not None:
                 # As for a quadratic: the geometric mean of its own curvature and the others'.
                 balanced = _SMOOTH_SHARE * (self.slopes[index] * rest).sqrt()
                 steps[index] = torch.minimum(balanced, steps[index])
-            elif dual.term is self.loss:
+            elif index == 0 and self.splits_loss:
                 # A loss that is met exactly has an infinite secant.
                 stiffest = _STIFFEST_LOSS * rest
                 steps[index] = (
-                    steps[index].clamp(max=stiffest) if dual.term.function.degree else stiffest
+                    steps[index].clamp(max=stiffest) if degree else stiffest
                 )
         return steps
 
@@ -100,9 +105,8 @@ def _loss_secant(problem: Problem) -> Tensor:
     return ratio(problem.misfit_cost(misfit), misfit.square())
 
 
-def _prior_secant(term: Term, x: Tensor) -> Tensor:
-    if term.function.degree == 2:
-        return term.weight.expand(len(x))
-    z = term.operator.apply(x)
-    value = term.function.value(term.function.project(z)).abs()
-    return term.weight * ratio(value / z[0].numel(), _mean_size(z).square())
+def _prior_secant(dual: Dual, x: Tensor) -> Tensor:
+    if dual.term.function.degree == 2:
+        return dual.term.weight.expand(len(x))
+    z = dual.term.operator.apply(x)
+    return ratio(dual.value(x).abs() / z[0].numel(), _mean_size(z).square())

@@ -13,7 +13,7 @@ from invkit.operators import Identity
 from invkit.solvers import search
 from invkit.solvers.base import Solver, Start
 from invkit.solvers.choice import choose_solver
-from invkit.solvers.driver import drive, merge
+from invkit.solvers.driver import drive
 from invkit.solvers.inverse import Inverse, bounding_grams
 from invkit.solvers.noise import noise_ceiling
 from invkit.solvers.problem import Problem
@@ -49,7 +49,7 @@ def choose_weight(
         risk = GeneralisedCrossValidation(problem, deviation)
     else:
         risk = Stein(problem, deviation, _sharpener(problem, level))
-    return _minimise(risk, _first_weight(problem, level), solver)
+    return _minimise(risk, problem, level, solver)
 
 
 def mean_count(problem: Problem) -> Tensor:
@@ -68,15 +68,18 @@ def fitted_noise(problem: Problem) -> Tensor:
     )
     level = _usable_level(pilot, None)
     risk = GeneralisedCrossValidation(pilot, per_item(level, pilot.y))
-    _minimise(risk, _first_weight(pilot, level), choose_solver(pilot))
+    _minimise(risk, pilot, level, choose_solver(pilot))
     return risk.noise
 
 
-def _minimise(risk: Risk, first: Tensor, solver: Solver) -> tuple[Tensor, Start]:
+def _minimise(risk: Risk, original: Problem, level: Tensor, solver: Solver) -> tuple[Tensor, Start]:
     """Search for each item by itself, with the trial solves of all items in one batch."""
-    problem, items = risk.problem, len(first)
+    problem, items = risk.problem, len(level)
+    first = _first_weight(original, level)
     factor = 2.0 ** max(_open_term(problem).function.degree, 1)
-    searches = {item: search.minimise() for item in range(items)}
+    # Far below what the faintest noise calls for, a weight only makes the problem singular.
+    octaves = 1.5 * (_usable_level(original, 0 * level) / level).log2() - 3
+    searches = {item: search.minimise(float(octaves[item]) / math.log2(factor)) for item in range(items)}
     points = [next(running) for running in searches.values()]
     lowest = torch.full_like(first, math.inf)
     best: list[Tensor] = []
@@ -92,7 +95,7 @@ def _minimise(risk: Risk, first: Tensor, solver: Solver) -> tuple[Tensor, Start]
         searching = torch.tensor([item in searches for item in range(items)], device=first.device)
         # Every later weight lies next to the best so far, which makes that the place to start.
         is_best, lowest = searching & (values <= lowest), torch.minimum(values, lowest)
-        best = merge(repeat(is_best, problem.copies), [end.x, *end.memory], best)
+        best = _merge(repeat(is_best, problem.copies), [end.x, *end.memory], best)
         for item in list(searches):
             try:
                 points[item] = searches[item].send(float(values[item]))
@@ -101,6 +104,14 @@ def _minimise(risk: Risk, first: Tensor, solver: Solver) -> tuple[Tensor, Start]
                 del searches[item]
     x, *memory = (part[:items] for part in best)
     return first * factor ** first.new_tensor(points), Start(x, tuple(memory))
+
+
+def _merge(chosen: Tensor, new: list[Tensor], old: list[Tensor]) -> list[Tensor]:
+    """Batches with the `chosen` items from `new`, and the rest from `old` if there is any."""
+    if not old or chosen.all():
+        return new
+    pairs = zip(new, old, strict=True)
+    return [torch.where(chosen.view(-1, *[1] * (a.ndim - 1)), a, b) for a, b in pairs]
 
 
 def _open_term(problem: Problem) -> Term:
@@ -113,7 +124,8 @@ def _usable_level(problem: Problem, noise: Tensor | None) -> Tensor:
     if noise is None:
         # From above, since cross-validation is flat where the weight is far too low.
         noise = torch.minimum(noise_ceiling(problem.y), signal / 4)
-    return torch.maximum(noise, 2e-4 * signal).clamp(min=1e-150)
+    rounding = torch.finfo(problem.y.dtype).eps * rms(problem.y)
+    return noise.clamp(min=torch.maximum(2e-4 * signal, 4 * rounding))
 
 
 def _first_weight(problem: Problem, level: Tensor) -> Tensor:

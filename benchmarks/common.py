@@ -1,0 +1,76 @@
+"""Timing, test data and tables, shared by the benchmarks."""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+
+from invkit.io.images import read_image
+
+
+def best_time(call, repeats=5, patience=3.0):
+    """The least of several timings, in seconds, after one call to warm up."""
+    call()
+    times = []
+    while len(times) < repeats and sum(times) < patience:
+        started = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def arguments(description, parts=(), needs_data=False):
+    """The command line: the data folder if one is needed, then which `parts` to run."""
+    parser = argparse.ArgumentParser(description=description)
+    if needs_data:
+        parser.add_argument("data", type=Path, help="the folder that docs/benchmarks.md describes")
+    if parts:
+        parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
+    return parser.parse_args()
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def pictures(folder):
+    """The 8-bit pictures of a folder, as float32 from 0 to 1."""
+    return [read_image(path).pixels / np.float32(255) for path in sorted(Path(folder).iterdir())]
+
+
+def shake_kernels(data):
+    with np.load(data / "blur" / "levin09.npz") as file:
+        return [file[f"k{index}"] for index in range(8)]
+
+
+def camera(side=512):
+    factor = 512 // side
+    return skimage.data.camera().reshape(side, factor, side, factor).mean((1, 3), "f4") / 255
+
+
+def noisy(clean, sigma, seed=0):
+    return clean + sigma * np.random.default_rng(seed).standard_normal(clean.shape, np.float32)
+
+
+def psnr(x, truth):
+    return float(-10 * np.log10(np.mean((x - truth) ** 2, dtype=np.float64)))
+
+
+def best_weight(score, first):
+    """The highest `score(weight)`, from a parabola through the best of a grid of half octaves."""
+    scores = {step: score(first * 2 ** (step / 2)) for step in (-1, 0, 1)}
+    while (top := max(scores, key=scores.get)) in (min(scores), max(scores)):
+        step = top + (1 if top > 0 else -1)
+        if abs(top) > 1 and scores[top] - scores[2 * top - step] < 0.002:
+            return scores[top]
+        scores[step] = score(first * 2 ** (step / 2))
+    left, middle, right = (scores[top + offset] for offset in (-1, 0, 1))
+    return middle + (right - left) ** 2 / (8 * (2 * middle - left - right))
