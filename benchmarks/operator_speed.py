@@ -28,26 +28,50 @@ def with_deepinv(physics, x):
 
 def bare_ffts(x, pairs):
     tensor = torch.from_numpy(x)
-    there, back = (torch.fft.fftn, torch.fft.ifftn) if tensor.is_complex() else (torch.fft.rfftn, torch.fft.irfftn)
+    there, back = (
+        (torch.fft.fftn, torch.fft.ifftn)
+        if tensor.is_complex()
+        else (torch.fft.rfftn, torch.fft.irfftn)
+    )
     return lambda: [back(there(tensor)).shape for _ in range(pairs)]
 
 
 def blurs():
-    for taps, boundary in [(5, "reflect"), (5, "zero"), (31, "periodic"), (31, "valid"), (31, "reflect")]:
+    for taps, boundary in [
+        (5, "reflect"),
+        (5, "zero"),
+        (31, "periodic"),
+        (31, "valid"),
+        (31, "reflect"),
+    ]:
         psf = rng.random((taps, taps), "f4")
         padding = {"periodic": "circular", "zero": "constant"}.get(boundary, boundary)
         kernel, batch = torch.from_numpy(psf)[None, None], PICTURE[None, None]
         physics = deepinv.physics.Blur(kernel, padding, use_fft=taps > 5)
         peers = {"DeepInverse": with_deepinv(physics, batch)}
         if boundary == "periodic":
-            peers["DeepInverse, FFT"] = with_deepinv(deepinv.physics.BlurFFT(batch.shape[1:], kernel), batch)
+            peers["DeepInverse, FFT"] = with_deepinv(
+                deepinv.physics.BlurFFT(batch.shape[1:], kernel), batch
+            )
         elif boundary == "valid":
-            peers["SciPy"] = lambda k=psf: scipy.signal.fftconvolve(scipy.signal.fftconvolve(PICTURE, k, "valid"), k[::-1, ::-1])
+            peers["SciPy"] = lambda k=psf: scipy.signal.fftconvolve(
+                scipy.signal.fftconvolve(PICTURE, k, "valid"), k[::-1, ::-1]
+            )
         elif boundary == "zero":
-            peers["PyLops"] = with_pylops(pylops.signalprocessing.Convolve2D(PICTURE.shape, psf, (2, 2), dtype="f4"), PICTURE)
-            peers["SciPy"] = lambda k=psf: scipy.ndimage.correlate(scipy.ndimage.convolve(PICTURE, k, mode="constant"), k, mode="constant")
+            peers["PyLops"] = with_pylops(
+                pylops.signalprocessing.Convolve2D(PICTURE.shape, psf, (2, 2), dtype="f4"), PICTURE
+            )
+            peers["SciPy"] = lambda k=psf: scipy.ndimage.correlate(
+                scipy.ndimage.convolve(PICTURE, k, mode="constant"), k, mode="constant"
+            )
         A = ik.Blur(psf, PICTURE.shape, boundary)
-        yield f"Blur {taps}x{taps}, {boundary}, 2048²", A, PICTURE, peers, bare_ffts(PICTURE, 2) if taps > 5 else None
+        yield (
+            f"Blur {taps}x{taps}, {boundary}, 2048²",
+            A,
+            PICTURE,
+            peers,
+            bare_ffts(PICTURE, 2) if taps > 5 else None,
+        )
 
 
 def hadamards():
@@ -58,7 +82,13 @@ def hadamards():
         if side == 64:  # At 1024² SPyRiT runs out of memory.
             split, batch = HadamSplit2d(side, patterns), torch.from_numpy(x)
             peers["SPyRiT"] = lambda s=split, b=batch: s.fast_pinv(s.measure_H(b))
-        yield f"Hadamard 10%, {count} of {side}²", ik.Hadamard((side, side), patterns), x, peers, None
+        yield (
+            f"Hadamard 10%, {count} of {side}²",
+            ik.Hadamard((side, side), patterns),
+            x,
+            peers,
+            None,
+        )
 
 
 def transforms():
@@ -115,4 +145,10 @@ if __name__ == "__main__":
             ours = best_time(lambda A=A, x=x: A.H @ (A @ x), 15)
             seconds, peer = min((best_time(call, 15, 0.5), label) for label, call in peers.items())
             over = f"{ours / best_time(bare, 15):.2f}x" if bare else ""
-            row(name, f"{1e3 * ours:.1f} ms", f"{peer}, {1e3 * seconds:.1f} ms", f"{seconds / ours:.1f}x", over)
+            row(
+                name,
+                f"{1e3 * ours:.1f} ms",
+                f"{peer}, {1e3 * seconds:.1f} ms",
+                f"{seconds / ours:.1f}x",
+                over,
+            )

@@ -68,7 +68,9 @@ def fewest_steps(case, iterates, settings):
 
 def timed(case, iterates, settings):
     steps, setting = fewest_steps(case, iterates, settings)
-    return best_time(lambda: np.asarray(next(itertools.islice(iterates(setting), steps - 1, None)))), steps
+    return best_time(
+        lambda: np.asarray(next(itertools.islice(iterates(setting), steps - 1, None)))
+    ), steps
 
 
 def scikit_image(case):
@@ -129,7 +131,9 @@ def pyproximal_primal_dual(case, forward, adjoint, start):
     if case.boundary == "periodic":
         differences = ik.Gradient(shape, boundary="periodic").to_pylops("f4")
     else:
-        axes = (pylops.FirstDerivative(shape, axis, kind="forward", dtype="f4") for axis in (-2, -1))
+        axes = (
+            pylops.FirstDerivative(shape, axis, kind="forward", dtype="f4") for axis in (-2, -1)
+        )
         differences = pylops.VStack(list(axes), forceflat=True, dtype="f4")
     stacked = pylops.VStack([model, differences], forceflat=True, dtype="f4")
     terms = [pyproximal.L2(b=case.y.ravel()), pyproximal.L21(2, case.weight)]

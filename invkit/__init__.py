@@ -25,7 +25,14 @@ def __getattr__(name: str) -> Any:
         exported = (import_module(f"invkit.{module}").__all__ for module in _EXPORTERS)
         return sorted({*_SUBMODULES}.union(*exported))
     # ``from invkit.x import y`` asks for "x" here first, and must not set off other imports.
-    if not name.startswith("_") and name not in (*_EXPORTERS, "io", "cli", "kernels", "arrays", "batches"):
+    if not name.startswith("_") and name not in (
+        *_EXPORTERS,
+        "io",
+        "cli",
+        "kernels",
+        "arrays",
+        "batches",
+    ):
         for module in map(import_module, (f"invkit.{module}" for module in _EXPORTERS)):
             if name in module.__all__:
                 globals()[name] = getattr(module, name)

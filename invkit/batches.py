@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class Batched:
-    """An object whose attributes named in `per_item` have an entry for each item, or one for all."""
+    """The attributes named in `per_item` have an entry for each item, or one for all."""
 
     per_item: ClassVar[tuple[str, ...]] = ()
 

@@ -58,4 +58,6 @@ def objective(A, y, x, prior=None, loss=None):
         case ik.Exact():
             fit = 0
     terms = [] if prior is None else prior.terms(ik.Domain(A.in_shape, A.channel_axis, A.wraps))
-    return fit + sum(float(term.value(torch.tensor(x, dtype=torch.float64)[None])) for term in terms)
+    return fit + sum(
+        float(term.value(torch.tensor(x, dtype=torch.float64)[None])) for term in terms
+    )

@@ -32,7 +32,9 @@ def store(name, values, dtype="u1"):
 @pytest.mark.parametrize(("dtype", "colour"), [("u1", False), ("u2", True)])
 def test_deblur(dtype, colour, options):
     truth = photo(128, colour)
-    blurred = noisy(ik.Blur(shake(), truth.shape, channel_axis=2 if colour else None) @ truth, 0.005)
+    blurred = noisy(
+        ik.Blur(shake(), truth.shape, channel_axis=2 if colour else None) @ truth, 0.005
+    )
     store("photo.png", blurred, dtype)
     store("psf.png", np.dstack([shake() / shake().max()] * 3))
     assert "wrote sharp.png" in run(f"deblur photo.png --psf psf.png -o sharp.png {options}").output
@@ -93,7 +95,9 @@ def test_bad_input_is_one_line_and_loses_nothing(tmp_path, command, words):
 
 def test_demo():
     output = run("demo").output
-    scores = [float(line[13:].split()[0]) for line in output.splitlines() if line.endswith(("yes", " -"))]
+    scores = [
+        float(line[13:].split()[0]) for line in output.splitlines() if line.endswith(("yes", " -"))
+    ]
     for plain, tikhonov, tv, learned in np.reshape(scores, (4, 4)):
         assert plain < tikhonov < min(tv, learned)
     with Image.open("demo.png") as picture:

@@ -11,7 +11,12 @@ Y = noisy(A @ X, 0.01)
 
 
 def test_every_kind_of_method_is_scored():
-    methods = {"plain": None, "TV": ik.TV(), "CG": ik.ConjugateGradients(), "robust": {"prior": ik.TV(0.1), "loss": ik.AbsoluteError()}}
+    methods = {
+        "plain": None,
+        "TV": ik.TV(),
+        "CG": ik.ConjugateGradients(),
+        "robust": {"prior": ik.TV(0.1), "loss": ik.AbsoluteError()},
+    }
     found = ik.compare(A, Y, methods, truth=X)
     tv = found["TV"]
     assert tv.psnr == pytest.approx(peak_signal_noise_ratio(X, tv.solution.x, data_range=np.ptp(X)))

@@ -17,7 +17,9 @@ rng = np.random.default_rng(0)
 )
 def test_depth_and_alpha_are_kept(tmp_path, name, dtype, shape, has_alpha):
     pixels, alpha = (rng.integers(0, 2**16, s).astype(dtype) for s in (shape, shape[:2]))
-    write_image(tmp_path / name, pixels, Picture(pixels, len(shape) == 3, alpha if has_alpha else None))
+    write_image(
+        tmp_path / name, pixels, Picture(pixels, len(shape) == 3, alpha if has_alpha else None)
+    )
     found = read_image(tmp_path / name)
     assert_array_equal(found.pixels, pixels, strict=True)
     assert_array_equal(found.alpha, alpha if has_alpha else None)
@@ -47,11 +49,16 @@ def test_pictures_are_turned_upright(tmp_path, name, orientation):
         assert_array_equal(read_image(tmp_path / name).pixels, ImageOps.exif_transpose(image))
 
 
-@pytest.mark.parametrize(("name", "mode"), [("a.png", "P"), ("a.tif", "P"), ("a.bmp", "P"), ("a.jpg", "CMYK"), ("a.png", "1")])
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [("a.png", "P"), ("a.tif", "P"), ("a.bmp", "P"), ("a.jpg", "CMYK"), ("a.png", "1")],
+)
 def test_other_modes_become_what_they_show(tmp_path, name, mode):
     Image.fromarray(rng.integers(0, 256, (5, 7, 3), "u1")).convert(mode).save(tmp_path / name)
     with Image.open(tmp_path / name) as image:
-        assert_array_equal(read_image(tmp_path / name).pixels, image.convert("L" if mode == "1" else "RGB"))
+        assert_array_equal(
+            read_image(tmp_path / name).pixels, image.convert("L" if mode == "1" else "RGB")
+        )
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.jpg"])

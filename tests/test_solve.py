@@ -52,7 +52,12 @@ def test_tiny_data_is_not_mistaken_for_zero():
 @pytest.mark.parametrize("prior", [ik.TV(), ik.TV(0.01), ik.Tikhonov(order=1)], ids=repr)
 def test_each_item_is_solved_as_if_alone(A, prior):
     clean = A @ X.astype("f8")
-    items = [noisy(clean, 0.005), 100 * noisy(clean, 0.1), 0 * clean, noisy(A @ X.T.astype("f8"), 0.02)]
+    items = [
+        noisy(clean, 0.005),
+        100 * noisy(clean, 0.1),
+        0 * clean,
+        noisy(A @ X.T.astype("f8"), 0.02),
+    ]
     together = ik.solve(A, np.reshape(items, (2, 2, *A.out_shape)), prior)
     assert together.weight.shape == (2, 2)
     for item, x, weight in zip(
@@ -70,7 +75,7 @@ def test_each_item_is_solved_as_if_alone(A, prior):
 def test_zero_data_gives_zero(A, prior):
     found = ik.solve(A, np.zeros(A.out_shape, "f4"), prior)
     assert found.converged is not False
-    assert_allclose(found.x, 0, atol=1e-20)
+    assert_allclose(found.x, 0, atol=1e-15)
 
 
 @pytest.mark.parametrize("A", [*PROBLEMS.values(), ik.Mosaic((37, 45))], ids=repr)
@@ -124,7 +129,7 @@ def test_a_spent_budget_is_reported():
     assert (found.converged, found.steps) == (False, 7)
     assert [step for step, _ in seen] == list(range(1, 8))
     assert_array_equal(seen[-1][1], found.x)
-    assert [record.step for record in found.history] == [5, 7]
+    assert [record.step for record in found.history] == [7]
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,9 @@ def photograph(psf, sigma=0.005):
 
 
 @priors
-@pytest.mark.parametrize("psf", [shake(), shake()[1:, :-1] / shake()[1:, :-1].sum()], ids=["odd", "even"])
+@pytest.mark.parametrize(
+    "psf", [shake(), shake()[1:, :-1] / shake()[1:, :-1].sum()], ids=["odd", "even"]
+)
 def test_deblur_is_aligned_and_does_not_ring_at_the_border(prior, psf):
     blurred, truth = photograph(psf), SCENE[FRAME]
     sharp = ik.tasks.deblur(blurred, 255 * psf, prior).x
@@ -30,7 +32,7 @@ def test_deblur_is_aligned_and_does_not_ring_at_the_border(prior, psf):
 
 
 def test_an_inexact_kernel_is_noticed():
-    true = shake() + 0.4 * np.roll(shake().T, 1, 0) * np.random.default_rng(0).random((9, 9))
+    true = shake() * np.random.default_rng(0).uniform(0.3, 1.7, (9, 9))
     blurred = photograph(true / true.sum(), 0.001)
     wary, trusting = (ik.tasks.deblur(blurred, shake(), ik.TV(), noise=s) for s in (None, 0.001))
     assert psnr(wary.x, SCENE[FRAME]) > psnr(trusting.x, SCENE[FRAME]) + 1
@@ -53,7 +55,9 @@ def test_odd_and_tiny_sizes(shape, prior):
 
 def test_options_are_in_terms_of_the_photo():
     blurred, shapes = torch.from_numpy(photograph(shake())), set()
-    found = ik.tasks.deblur(blurred, shake(), ik.TV(1e-3), x0=blurred, callback=lambda _, x: shapes.add(x.shape))
+    found = ik.tasks.deblur(
+        blurred, shake(), ik.TV(1e-3), x0=blurred, callback=lambda _, x: shapes.add(x.shape)
+    )
     assert shapes == {blurred.shape, found.x.shape}
 
 
@@ -65,12 +69,22 @@ def bead(offset):
 def test_a_volume_with_a_measured_psf():
     truth = np.zeros((16, 30, 30))
     truth[6:10, 8:20, 10:14] = 100
-    blurred = noisy(scipy.signal.fftconvolve(truth, bead([0, 0, 0]) / bead([0, 0, 0]).sum(), "same"), 1)
+    blurred = noisy(
+        scipy.signal.fftconvolve(truth, bead([0, 0, 0]) / bead([0, 0, 0]).sum(), "same"), 1
+    )
     measured = noisy(500 * bead([3, -2, 1]) + 20, 0.5)
     assert psnr(ik.tasks.deblur(blurred, measured).x, truth) > psnr(blurred, truth) + 6
 
 
-@pytest.mark.parametrize("psf", [np.ones((11, 11)), gaussian(3, 5), gaussian(1, 6), 1 / (1 + np.square(np.indices((15, 15)) - 7).sum(0))])
+@pytest.mark.parametrize(
+    "psf",
+    [
+        np.ones((11, 11)),
+        gaussian(3, 5),
+        gaussian(1, 6),
+        1 / (1 + np.square(np.indices((15, 15)) - 7).sum(0)),
+    ],
+)
 def test_a_kernels_own_tail_is_no_background(psf):
     assert_allclose(prepare_psf(psf), psf / psf.sum())
 

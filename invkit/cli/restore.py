@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import invkit as ik
 from invkit.cli.paths import EXISTING_FILE, NEW_FILE, require_output
+
+if TYPE_CHECKING:
+    from invkit.io.images import Picture
 
 _OPTIONS = [
     click.argument("image", type=EXISTING_FILE),
@@ -38,23 +41,28 @@ def deblur(psf: Path, **options: Any) -> None:
 
     require_output(options["output"], psf)
     point = read_image(psf)
-    kernel = point.pixels.mean(-1) if point.has_colours else point.pixels
-    if point.alpha is not None:
-        kernel = kernel * point.alpha.astype(float)
-    _restore(
-        lambda pixels, prior, noise: ik.tasks.deblur(pixels, kernel, prior, noise=noise), **options
-    )
+
+    def task(picture: "Picture", prior: Any, noise: float | None) -> "ik.Solution":
+        kernel = point.pixels.mean(-1) if point.has_colours and picture.is_flat else point.pixels
+        kernel = kernel if point.alpha is None else kernel * point.alpha.astype(float)
+        return ik.tasks.deblur(picture.pixels, kernel, prior, noise=noise)
+
+    _restore(task, **options)
 
 
 @click.command()
 @_with_options
 def denoise(**options: Any) -> None:
     """Remove the noise from a photo."""
-    _restore(lambda pixels, prior, noise: ik.tasks.denoise(pixels, prior, noise=noise), **options)
+
+    def task(picture: "Picture", prior: Any, noise: float | None) -> "ik.Solution":
+        return ik.tasks.denoise(picture.pixels, prior, noise=noise)
+
+    _restore(task, **options)
 
 
 def _restore(
-    task: Callable[[Any, Any, float | None], "ik.Solution"],
+    task: Callable[["Picture", Any, float | None], "ik.Solution"],
     image: Path,
     output: Path,
     prior: str | None,
@@ -67,8 +75,7 @@ def _restore(
     require_output(output, image, model)
     picture = read_image(image)
     require_writable(output, picture)
-    is_flat = picture.pixels.ndim == 2 + picture.has_colours
-    prior = prior or ("learned" if is_flat or model else "tv")
+    prior = prior or ("learned" if picture.is_flat or model else "tv")
     if model and prior != "learned":
         raise ValueError(f"--model is for the learned prior, but --prior is {prior}")
     priors = {
@@ -76,7 +83,7 @@ def _restore(
         "tv": lambda: ik.TV(weight),
         "tikhonov": lambda: ik.Tikhonov(weight, order=1),
     }
-    found = task(picture.pixels, priors[prior](), noise)
+    found = task(picture, priors[prior](), noise)
     write_image(output, found.x, picture)
     facts = [f"{prior} prior", f"weight {found.weight:.3g}", f"{found.steps} steps"]
     facts += [] if found.noise is None else [f"noise {found.noise:.3g}"]

@@ -58,7 +58,7 @@ def _plan(output: Path, checkpoint: Path | None, **options: Any) -> "ik.Training
     require_output(output, checkpoint if checkpoint.exists() else None)
     require_output(checkpoint)
     given = {name: value for name, value in options.items() if value is not None}
-    budget = {} if given.keys() & {"steps", "minutes"} else {"minutes": 10}
+    budget: dict[str, Any] = {} if given.keys() & {"steps", "minutes"} else {"minutes": 10}
     return ik.TrainingPlan(checkpoint=checkpoint, **(given | budget))
 
 
@@ -73,8 +73,9 @@ def _pictures(folder: Path, smallest: int) -> Iterator["Tensor"]:
         try:
             picture = read_image(path)
             pixels = np.atleast_3d(picture.pixels).astype(np.float32)
-            is_flat = picture.pixels.ndim == 2 + picture.has_colours
-            if not (is_flat and min(pixels.shape[:2]) >= smallest and np.isfinite(pixels).all()):
+            if not (
+                picture.is_flat and min(pixels.shape[:2]) >= smallest and np.isfinite(pixels).all()
+            ):
                 raise ValueError(
                     f"{path} is no finite picture of at least {smallest} pixels a side"
                 )

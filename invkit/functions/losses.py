@@ -20,7 +20,7 @@ class Loss:
     Attributes
     ----------
     is_robust
-        Whether it is meant for data with outliers, of which a noise level says too little.
+        Whether it is meant for data with outliers.
     """
 
     is_robust = False

@@ -32,6 +32,11 @@ class Picture:
     alpha: np.ndarray | None = None
     profile: bytes | None = None
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether it is a picture, and not a volume or a line."""
+        return self.pixels.ndim == 2 + self.has_colours
+
 
 def read_image(path: FilePath) -> Picture:
     """Read a picture or a volume of at most `MOST_VALUES` values."""
@@ -93,7 +98,7 @@ def _assemble(
     if orientation in (5, 6, 7, 8):
         values = values.swapaxes(rows, columns)
     mirrored = [rows] * (orientation in (3, 4, 7, 8)) + [columns] * (orientation in (2, 3, 6, 7))
-    values = np.flip(values, mirrored)
+    values = np.flip(values, tuple(mirrored))
     if not has_samples:
         return Picture(values, profile=profile)
     count = values.shape[-1]
@@ -110,9 +115,8 @@ def require_writable(path: FilePath, like: Picture) -> None:
         raise ValueError(f"cannot write {path}: the name must end in one of {', '.join(SUFFIXES)}")
     if suffix in (*_TIFF, ".npy"):
         return
-    is_flat = like.pixels.ndim == 2 + like.has_colours
     keeps_depth = dtype == np.uint8 or (dtype == np.uint16 and suffix == ".png")
-    if not (is_flat and keeps_depth and (like.alpha is None or suffix in (".png", ".webp"))):
+    if not (like.is_flat and keeps_depth and (like.alpha is None or suffix in (".png", ".webp"))):
         raise ValueError(
             f"cannot write {path}: {suffix} cannot hold {dtype} of shape {like.pixels.shape}"
             f"{'' if like.alpha is None else ' with alpha'}; end the name in .tif"

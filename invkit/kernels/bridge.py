@@ -29,7 +29,11 @@ def tracks_gradient(*tensors: Tensor) -> bool:
 
 def linear_map(x: Tensor, apply: LinearFunction, adjoint: LinearFunction) -> Tensor:
     """`apply(x)`, differentiable any number of times because its derivative is `adjoint`."""
-    return _LinearMap.apply(x, apply, adjoint) if tracks_gradient(x) else apply(x.detach() if x.requires_grad else x)
+    return (
+        _LinearMap.apply(x, apply, adjoint)
+        if tracks_gradient(x)
+        else apply(x.detach() if x.requires_grad else x)
+    )
 
 
 class _LinearMap(torch.autograd.Function):

@@ -63,7 +63,7 @@ def ascend(
     relaxation: float,
 ) -> None:
     """Move `p` by `relaxation` toward p + step * gradient(x), shortened to length `radius`."""
-    batch, axes, channels, pixels = p.shape
+    batch, pixels = len(p), p.shape[-1]
     tasks = -(-pixels // _TASK)
     for task in prange(batch * tasks):
         item, first = np.int64(task) // tasks, np.int64(task) % tasks * _TASK

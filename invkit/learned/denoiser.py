@@ -24,6 +24,7 @@ from invkit.learned.unet import DenoisingUNet
 from invkit.operators.pixelwise import as_planes
 
 _STRIP_ROWS = 16
+_FAINTEST_NOISE = 0.002  # As a share of the range; the network has seen nothing much fainter.
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,12 @@ class _OwnNetwork(_OfPlanes):
         self.network = network
 
     def denoise(self, v: Tensor, sigma: Tensor, low: Tensor, span: Tensor, turn: int) -> Tensor:
-        return _by_parts(lambda part, level: self.planes(part, level, turn), v, sigma)
+        level = torch.maximum(sigma, _FAINTEST_NOISE * span)
+        clean = _by_parts(lambda part, level: self.planes(part, level, turn), v, level)
+        if torch.equal(level, sigma):
+            return clean
+        # Faint noise moves the best estimate in proportion to its variance (Tweedie's formula).
+        return v + (clean - v) * per_item((sigma / level).square(), v)
 
     def pictures(self, images: Tensor, sigma: Tensor, turn: int) -> Tensor:
         network = self.network or _bundled(images.device)

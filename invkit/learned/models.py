@@ -46,5 +46,7 @@ def load(source: FilePath) -> Any:
         widened = {k: v.float() if v.dtype == torch.float16 else v for k, v in weights.items()}
         model.load_state_dict(widened, assign=True)
     except (KeyError, TypeError, ValueError, IndexError, RuntimeError) as error:
-        raise ValueError(f"{path} is damaged: its weights do not fit the network it names") from error
+        raise ValueError(
+            f"{path} is damaged: its weights do not fit the network it names"
+        ) from error
     return model.to(memory_format=torch.channels_last).eval().requires_grad_(False)  # type: ignore[call-overload]

@@ -13,7 +13,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, in_kind_of, split_batch, to_shape, to_tensor
+from invkit.arrays import Array, in_kind_of, norm, split_batch, to_shape, to_tensor, white_noise
 
 if TYPE_CHECKING:
     from invkit.operators.diagonal import Diagonal
@@ -75,11 +75,11 @@ class Operator:
                 )
             self.channel_axis = channel_axis % rank - rank
 
-    def apply(self, x: Tensor) -> Tensor:
+    def apply(self, x: Tensor, /) -> Tensor:
         """Map a tensor of shape (batch, *in_shape) to one of (batch, *out_shape)."""
         raise NotImplementedError(f"{type(self).__name__} must define apply")
 
-    def adjoint(self, y: Tensor) -> Tensor:
+    def adjoint(self, y: Tensor, /) -> Tensor:
         """Map a tensor of shape (batch, *out_shape) back by the conjugate transpose."""
         raise NotImplementedError(f"{type(self).__name__} must define adjoint")
 
@@ -110,7 +110,7 @@ class Operator:
     def as_filter(self) -> tuple[Operator, Diagonal] | None:
         """The same map as ``outer @ diagonal``, if it begins with a filter in some basis."""
         own = self.diagonalised()
-        return own and (pixelwise.Identity(self.out_shape), own)
+        return (pixelwise.Identity(self.out_shape), own) if own else None
 
     def gram(self) -> Operator:
         """``A.H @ A`` in the simplest form known: `Diagonal`, `Banded`, or a plain product."""
@@ -140,6 +140,12 @@ class Operator:
     def gain(self) -> float:
         """Roughly the norm, found without iterating where possible: a scale, not a bound."""
         return self.norm()
+
+    @cached_property
+    def mean_gain(self) -> float:
+        """The factor by which white noise in x is stretched."""
+        probe = white_noise((1, *self.in_shape), torch.zeros(()))
+        return float(norm(self.apply(probe).detach()) / norm(probe))
 
     @cached_property
     @torch.no_grad()

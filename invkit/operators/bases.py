@@ -41,8 +41,12 @@ class Basis:
         coefficients = self.analyse(x)
         # Large arrays cost more to allocate than to multiply.
         is_spare = coefficients is not x and not tracks_gradient(x, factors)
-        fits = torch.result_type(coefficients, factors) == coefficients.dtype and factors.ndim < x.ndim
-        return self.synthesise(coefficients.mul_(factors) if is_spare and fits else coefficients * factors)
+        fits = (
+            torch.result_type(coefficients, factors) == coefficients.dtype and factors.ndim < x.ndim
+        )
+        return self.synthesise(
+            coefficients.mul_(factors) if is_spare and fits else coefficients * factors
+        )
 
     def along(self, axis: int, values: Tensor) -> Tensor:
         """A vector shaped to lie along `axis`."""

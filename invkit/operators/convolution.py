@@ -69,7 +69,8 @@ class ValidConvolution:
         if sides != self.basis.shape:
             spare = [a - b for a, b in zip(self.basis.shape, sides, strict=True)]
             x = pad(x, [amount for extra in reversed(spare) for amount in (0, extra)])
-        return circulant.apply(x)[..., *map(slice, kept)]
+        window = [slice(side) for side in kept]
+        return circulant.apply(x)[..., *window]
 
     def _padded_backward(self, y: Tensor) -> Tensor:
         return self._backward(pad(y, [reach for reach in reversed(self.reach) for _ in range(2)]))
@@ -85,7 +86,9 @@ class _Stencil:
         filler = (0, -len(places[0]) % 4)
         self.offsets = np.pad(np.ravel_multi_index(places, self.sides), filler)
         self.taps = np.pad(kernel[places], filler)
-        self.rows = np.ravel_multi_index(np.indices([*kept[:-1], 1], sparse=True), self.sides).ravel()
+        self.rows = np.ravel_multi_index(
+            np.indices([*kept[:-1], 1], sparse=True), self.sides
+        ).ravel()
 
     def __call__(self, x: Tensor) -> Tensor:
         values = x.contiguous().numpy().reshape(-1, math.prod(self.sides))

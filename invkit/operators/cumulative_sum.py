@@ -60,7 +60,7 @@ class CumulativeSum(Operator):
         return 2 / math.pi * float(self.steps.value.detach().sum())
 
     def rough_inverse(self, y: Tensor) -> Tensor | None:
-        return self.banded_inverse and self.banded_inverse.apply(y)
+        return self.banded_inverse.apply(y) if self.banded_inverse else None
 
     def _compiled(self, x: Tensor, *kernels: Callable[..., None]) -> Tensor:
         def run(kernel: Callable[..., None], x: Tensor) -> Tensor:

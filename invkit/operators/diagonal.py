@@ -26,6 +26,8 @@ class Diagonal(Operator):
         self._relatives: dict[str, Diagonal] = {}
         if self.is_scalar and not eigenvalues.requires_grad and eigenvalues != 0:
             self.row_gain = float(eigenvalues.abs()) ** 2
+        if self.is_scalar:
+            self.mean_gain = self.largest
         if self.basis == Basis(basis.shape[:1]):
             self.bandwidth = 0
 
@@ -44,7 +46,7 @@ class Diagonal(Operator):
     def apply(self, x: Tensor) -> Tensor:
         return self.basis.multiply(x, self.eigenvalues.like(x))
 
-    def adjoint(self, y: Tensor) -> Tensor:
+    def adjoint(self, y: Tensor, /) -> Tensor:
         return self.basis.multiply(y, self.conjugated().eigenvalues.like(y))
 
     def diagonalised(self) -> Diagonal:
@@ -52,7 +54,11 @@ class Diagonal(Operator):
 
     def conjugated(self) -> Diagonal:
         """The adjoint."""
-        return self._derived("conjugated", torch.conj_physical) if self.eigenvalues.value.is_complex() else self
+        return (
+            self._derived("conjugated", torch.conj_physical)
+            if self.eigenvalues.value.is_complex()
+            else self
+        )
 
     def squared(self) -> Diagonal:
         """The Gram operator."""

@@ -161,6 +161,6 @@ def _scores(
         raise ValueError(f"truth has shape {truth.shape}, but the solution has {x.shape}")
     items = (np.broadcast_to(a, x.shape).reshape(-1, *operator.in_shape) for a in (x, truth))
     pairs = list(zip(*items, strict=True))
-    similarities = [s for pair in pairs if (s := ssim(*pair, operator.channel_axis)) is not None]
+    similarities = [s for a, b in pairs if (s := ssim(a, b, operator.channel_axis)) is not None]
     mean_ssim = float(np.mean(similarities)) if similarities else None
     return float(np.mean([psnr(*pair) for pair in pairs])), mean_ssim

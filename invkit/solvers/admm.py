@@ -108,7 +108,8 @@ class _Spectral(_Factorised):
         found = terms[0].operator.as_filter()
         self.filter = found if found and found[1].basis == self.basis else None
         self.coefficients = self.basis.analyse(x)
-        self.change, self._estimate = torch.zeros_like(self.coefficients), x
+        self.change = torch.zeros_like(self.coefficients)
+        self._estimate: Tensor | None = x
         centred = any(term.function.centre is not None for term in self.terms)
         self.target = self.basis.analyse(right_hand_side(self.terms)) if centred else None
         if self.terms:
@@ -130,7 +131,11 @@ class _Spectral(_Factorised):
     def advance(self, duals: Sequence[Dual]) -> None:
         loss = duals[0] if self.filter and not self.held[0] else None
         others = [dual for dual in duals if dual is not loss]
-        slope = self.basis.analyse(add_up(dual.pull() for dual in others)) if others else 0 * self.change
+        slope = (
+            self.basis.analyse(add_up(dual.pull() for dual in others))
+            if others
+            else 0 * self.change
+        )
         if loss and self.filter:
             outer, diagonal = self.filter
             pull = self.basis.analyse(outer.adjoint(loss.p))
@@ -150,7 +155,8 @@ class _Spectral(_Factorised):
         if self.filter is None or x is not self._estimate:
             return super().value(x, duals)
         loss = self.all_terms[0].function
-        priors = [*self.terms, *duals][1:] if self.held[0] else [*self.terms, *duals[1:]]
+        priors: list[Term | Dual] = [*self.terms, *duals]
+        del priors[0 if self.held[0] else len(self.terms)]
         fit = loss.value(loss.project(self._measure(self._unrelaxed())))
         return add_up([fit, *(prior.value(x) for prior in priors)])
 

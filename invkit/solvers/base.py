@@ -13,7 +13,6 @@ from invkit.batches import Batched
 from invkit.operators import Operator
 from invkit.solvers.problem import Problem
 
-
 Tolerance = Tensor | float
 
 
@@ -41,6 +40,12 @@ class Start(NamedTuple):
 
     x: Tensor
     memory: tuple[Tensor, ...] = ()
+
+    def in_precision_of(self, y: Tensor) -> Start:
+        """The same, in double precision if `y` is."""
+        if y.real.dtype != torch.float64:
+            return self
+        return Start(widen(self.x), tuple(map(widen, self.memory)))
 
 
 class Run(Batched):

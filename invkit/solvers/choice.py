@@ -29,6 +29,7 @@ _TABLE: list[tuple[Callable[[Problem], bool], Solver]] = [
     (lambda problem: problem.is_quadratic, LeastSquares()),
     (_is_one_prox, FISTA()),
     (is_factorisable, ADMM()),
+    (lambda problem: is_denoising(problem) and problem.is_flattening, ADMM()),
     (is_denoising, PrimalDual()),
     (_is_a_filter, ADMM()),
     (FISTA.applies, FISTA()),
@@ -36,5 +37,5 @@ _TABLE: list[tuple[Callable[[Problem], bool], Solver]] = [
 
 
 def choose_solver(problem: Problem) -> Solver:
-    """The fastest algorithm known for a convex `problem`."""
+    """The best algorithm known for a convex `problem`."""
     return next((solver for applies, solver in _TABLE if applies(problem)), PrimalDual())

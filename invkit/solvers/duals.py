@@ -86,7 +86,9 @@ class Dual(Batched):
 
     def _trial(self, image: Tensor, boost: float) -> tuple[Tensor, Tensor]:
         """The next p, and the point at which it is a subgradient."""
-        step, reach = (self.step, self.reach) if boost == 1 else (self.step * boost, self.reach / boost)
+        step, reach = (
+            (self.step, self.reach) if boost == 1 else (self.step * boost, self.reach / boost)
+        )
         shifted = torch.addcmul(image, self.p, step.reciprocal())
         touching = self.term.function.prox(shifted, reach)
         return (shifted - touching) * step, touching
@@ -105,7 +107,9 @@ class VariationDual(Dual):
 
     def _adopt(self, planar: Tensor) -> None:
         self.planar, self.field = planar, planar.flatten(3).numpy()
-        self.p = planar[:, :, 0] if self.channel_axis is None else planar.movedim(2, self.channel_axis)
+        self.p = (
+            planar[:, :, 0] if self.channel_axis is None else planar.movedim(2, self.channel_axis)
+        )
         self.radius = self._numbers(self.term.weight)
 
     def select(self, items: Tensor) -> Self:

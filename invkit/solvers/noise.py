@@ -1,4 +1,4 @@
-"""The level of white noise, from the flattest blocks of the data (after Ponomarenko et al. 2007)."""
+"""The level of white noise, from the data's flattest blocks (after Ponomarenko et al. 2007)."""
 
 import math
 from functools import cache
@@ -61,7 +61,11 @@ def counting_noise(operator: Operator, y: Tensor) -> Tensor:
     quanta = []
     for item in y:
         values = item.flatten()[:_MOST_SAMPLES].unique().double()
-        step = 1.0 if (values == values.round()).all() or len(values) < 2 else float(values.diff().min())
+        step = (
+            1.0
+            if (values == values.round()).all() or len(values) < 2
+            else float(values.diff().min())
+        )
         if ((values / step + 0.5) % 1 - 0.5).abs().max() > 0.1:
             # Twice the root of a count has a deviation of 1, whatever the count.
             seen = visible_noise(operator, 2 * item[None].sqrt())
@@ -82,7 +86,7 @@ def _level(planes: Tensor, grain: float) -> float | None:
     lowest, highest = float(low[whole].min()), float(high[whole].max())
     # Clipping hides noise. If it seems to be everywhere, the picture just has few grey levels.
     unclipped = (low > lowest) & (high < highest)
-    chosen = unclipped if unclipped.sum() >= max(_FEWEST_BLOCKS, whole.sum() / 10) else whole
+    chosen = unclipped if unclipped.sum() >= max(_FEWEST_BLOCKS, int(whole.sum()) // 10) else whole
     span = highest - lowest or 1.0
     energies = (((values - low[:, None]) / span) @ waves.to(values)).square() @ is_fine.to(values)
     coarse, fine = energies[chosen].T

@@ -51,6 +51,7 @@ class Optimality(Batched):
     """
 
     per_item = ("problem", "convexity", "objective", "pace")
+    objective: Tensor
 
     def __init__(self, problem: Problem, smooth: Sequence[Term], best_rate: float) -> None:
         self.problem, self.best_rate = problem, best_rate
@@ -58,11 +59,17 @@ class Optimality(Batched):
         curvatures = [t.weight.detach() * g.largest for t, g in grams if g and g.is_scalar]
         self.convexity = torch.as_tensor(sum(curvatures))
         self.is_certain = bool((self.convexity > 0).all())
+        self.tolerance = 1e-4 if self.is_certain else 1e-3
         self.times: list[int] = []
         self.pace: Tensor | None = None
 
     def assess(
-        self, x: Tensor, steps: int, tol: Tolerance, objective: Tensor, check: Callable[[], Conditions]
+        self,
+        x: Tensor,
+        steps: int,
+        tol: Tolerance,
+        objective: Tensor,
+        check: Callable[[], Conditions],
     ) -> Assessment:
         """Assess `x`, calling `check` only if some item may have met `tol`."""
         fall = ratio(self._fall_to_come(steps, objective), objective.abs())
@@ -78,9 +85,11 @@ class Optimality(Batched):
             # Steps that are far too short would otherwise pass for having arrived.
             imbalance = _IMBALANCE_WEIGHT * ratio(size, forces).square()
             error = torch.maximum(torch.hypot(slack, fall), imbalance)
-        error = torch.where(lost, 0, error).clamp(min=breach)  # type: ignore[arg-type]
+        error = torch.where(lost, 0, error).clamp(min=breach)
         # An item's verdict must not depend on whether others made the check worthwhile.
-        return Assessment(objective, torch.where(is_far, error.clamp(min=fall), error), self.is_certain)
+        return Assessment(
+            objective, torch.where(is_far, error.clamp(min=fall), error), self.is_certain
+        )
 
     def _fall_to_come(self, steps: int, objective: Tensor) -> Tensor:
         times = self.times = [*self.times, steps]

@@ -1,6 +1,6 @@
 """A denoiser in the place of a prox (Venkatakrishnan, Bouman and Wohlberg 2013)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 
 import torch
@@ -9,15 +9,20 @@ from torch import Tensor
 from invkit.arrays import per_item, ratio, require_choice, rms
 from invkit.functions import Term
 from invkit.functions.denoising import Denoising
-from invkit.functions.penalties import Squares
+from invkit.functions.penalties import Divergence, Squares
 from invkit.operators import Identity
+from invkit.operators.pixelwise import as_planes
 from invkit.solvers.base import Assessment, Run, Solver, Start, Tolerance
 from invkit.solvers.choice import choose_solver
 from invkit.solvers.driver import drive
 from invkit.solvers.fista import total_curvature
 from invkit.solvers.problem import Problem, add_up, is_quadratic
 
-K = dict(first=0.2, last=1.0, floor=0.003, coupling=0.23, admm=0.5, inner=20, mom=0.0)
+# Noise levels of the schedule, as shares of the picture's range.
+_HIGHEST_LEVEL = 0.2
+_HIGHEST_WITH_OUTLIERS = 0.3
+_LOWEST_LEVEL = 0.003
+_MOST_INNER_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -27,16 +32,16 @@ class PlugAndPlay(Solver):
     Parameters
     ----------
     scheme
-        ``"hqs"``: half-quadratic splitting (Zhang et al. 2021), the default of `solve`.
+        ``"hqs"``: half-quadratic splitting (Zhang et al. 2021).
         ``"admm"``: the same with a multiplier.
         ``"gradient"``: a gradient step on the data, then the denoiser.
-        ``"averaged"``: the mean of a double gradient step and the denoised estimate (Meinhardt et
+        ``"averaged"``: the mean of a gradient step and the denoised estimate (Meinhardt et
         al. 2017).
         These four follow a fixed schedule, and report ``converged=None``.
         ``"convergent"``: ADMM that goes on until the iterates settle, which they do for any
         denoiser (Chan, Wang and Elgendy 2017). The limit is a fixed point, not a minimum.
     steps
-        The length of the schedule: by default 24, and 100 for the two gradient schemes.
+        The length of the schedule: by default 16 to 30, and 100 for the two gradient schemes.
 
     Examples
     --------
@@ -53,6 +58,12 @@ class PlugAndPlay(Solver):
         require_choice(self.scheme, _SCHEMES, "scheme")
         if not (self.steps is None or (isinstance(self.steps, Integral) and self.steps > 0)):
             raise ValueError(f"steps must be a whole number of at least 1, found {self.steps!r}")
+
+    @classmethod
+    def suited_to(cls, problem: Problem) -> "PlugAndPlay":
+        """The default: "hqs", but for unblurred counts, which would come out too dark, "admm"."""
+        loss = problem.terms[0]
+        return cls("admm" if isinstance(loss.function, Divergence) and loss.has_prox else "hqs")
 
     @property
     def name(self) -> str:
@@ -72,27 +83,31 @@ class PlugAndPlay(Solver):
 
 
 class _Scheme(Run):
-    """The noise schedule, and the two half steps that the schemes are made of."""
+    """The noise schedule, and the two half steps that the schemes are made of.
+
+    Attributes
+    ----------
+    coupling
+        The strength of the prior, in units of the noise's variance.
+    last_share
+        The level at which the schedule ends, as a share of the noise.
+    """
 
     usual_steps = 24
-    coupling = 0.23
+    coupling: float
+    last_share = 1.0
 
     def __init__(self, convex: Problem, learned: Term, start: Start, steps: int | None) -> None:
         assert isinstance(learned.function, Denoising)
         self.convex, self.denoiser, self.strength = convex, learned.function, learned.weight
-        self.estimate, self.data_start = start.x, start
+        self.estimate, self.data_start, self.taken = start.x, start, 0
         self.scheduled = self.length = steps or self.usual_steps
-        self.taken = 0
-        self.low, self.span = convex.value_range
-        gain = convex.operator.gain or 1.0
-        self.noise = convex.noise() / gain
-        level = torch.maximum(self.noise, K["floor"] * self.span)
-        self.last = K["last"] * level
-        self.first = torch.maximum(K["first"] * self.span, self.last)
-        # At one noise level from their marks, the data and the denoiser's result pull alike.
-        self.pull = self.strength * convex.misfit_cost(
-            gain * torch.maximum(self.noise, 1e-3 * self.span)
-        )
+        self.low, self.span, self.variation = _ranges(convex)
+        self.gain = convex.operator.gain or 1.0
+        self.noise = convex.noise() / self.gain
+        self.last = self.last_share * torch.maximum(self.noise, _LOWEST_LEVEL * self.variation)
+        highest = _HIGHEST_WITH_OUTLIERS if convex.has_outliers else _HIGHEST_LEVEL
+        self.first = torch.maximum(highest * self.variation, self.last)
 
     @property
     def x(self) -> Tensor:  # type: ignore[override]
@@ -113,12 +128,31 @@ class _Scheme(Run):
 
     def fit(self, v: Tensor, sigma: Tensor) -> Tensor:
         """The data's half step: the prox of all convex terms, by the solver that suits them."""
-        weight = K["coupling"] * self.pull / sigma.square()
-        tie = Term(Squares(v), Identity(v.shape[1:]), weight)
+        cost = self.convex.misfit_cost
+        pull = self.coupling * cost(self.gain * torch.maximum(self.noise, self.last / 3))
+        if self.convex.has_outliers:
+            # No outlier may drag a pixel further than the denoiser can take for noise.
+            far = 10 * self.gain * sigma
+            steepest = cost(far) / (2 * far)
+            pull = torch.maximum(pull, steepest * self.convex.operator.mean_gain * sigma)
+        tie = Term(Squares(v), Identity(v.shape[1:]), self.strength * pull / sigma.square())
         problem = self.convex.with_terms([*self.convex.terms, tie])
         run = choose_solver(problem).start(problem, self.data_start._replace(x=v))
-        self.data_start = drive(run, problem, 1e-3, K["inner"], remember=True).end
+        self.data_start = drive(run, problem, 1e-3, _MOST_INNER_STEPS, remember=True).end
         return self.data_start.x
+
+
+def _ranges(problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
+    """Each item's lowest value, its range, and its widest range within one colour."""
+    values = as_planes(problem.guess.detach(), problem.operator.channel_axis)
+    values = torch.cat([values.real, values.imag], dim=1) if values.is_complex() else values
+    axes = tuple(range(2, values.ndim))
+    lows, highs = values.amin(axes).double(), values.amax(axes).double()
+    low = lows.amin(1)
+    size, variation = torch.maximum(highs, -lows).amax(1), (highs - lows).amax(1)
+    # A picture that is flat to rounding has no scale but its brightness.
+    variation = torch.where(variation > 1e-5 * size, variation, (0.02 * size).clamp(min=1e-15))
+    return low, torch.maximum(highs.amax(1) - low, variation), variation
 
 
 class _OnePass(_Scheme):
@@ -131,25 +165,41 @@ class _OnePass(_Scheme):
         noisy = operator.adjoint(self.convex.y)
         noisy = noisy if operator.norm() == 1 else noisy / operator.norm() ** 2
         level = self.noise * self.strength.sqrt()
-        self.estimate = self.denoise(noisy, torch.maximum(level, 1e-6 * self.span))
+        self.estimate = self.denoise(noisy, torch.maximum(level, 1e-6 * self.variation))
 
 
 class _HalfQuadratic(_Scheme):
+    coupling = 0.24  # Much less, and the data step lets through more noise than it announces.
+    last_share = 0.5
+
+    def __init__(self, convex: Problem, learned: Term, start: Start, steps: int | None) -> None:
+        # Missing samples fill in slowly, and since they amplify no noise, momentum is safe.
+        is_sampled = convex.terms[0].has_prox and not convex.has_outliers
+        super().__init__(convex, learned, start, steps or (30 if convex.terms[0].has_prox else 16))
+        self.momentum, self.previous = 0.5 if is_sampled else 0.0, start.x
+
     def advance(self, sigma: Tensor) -> None:
-        old = self.estimate
-        ahead = old if self.taken < 2 else old + K["mom"] * (old - self.older)
-        self.estimate = self.denoise(self.fit(ahead, sigma), sigma)
-        self.older = old
+        ahead = torch.lerp(self.estimate, self.previous, -self.momentum * (self.taken > 1))
+        self.previous, self.estimate = self.estimate, self.denoise(self.fit(ahead, sigma), sigma)
 
 
 class _Multiplier(_Scheme):
     multiplier: Tensor | float = 0.0
 
+    def __init__(self, convex: Problem, learned: Term, start: Start, steps: int | None) -> None:
+        super().__init__(convex, learned, start, steps)
+        self.coupling = 1.1 if convex.terms[0].has_prox else 0.55
+        if isinstance(convex.terms[0].function, Divergence):
+            # Lone photons stand out far more than Gaussian noise of their variance.
+            self.strength = self.strength * (1 + 0.3 * convex.photon_share().square()).clamp(max=2)
+
     def advance(self, sigma: Tensor) -> None:
-        self.fitted = self.fit(self.estimate - self.multiplier, sigma)
-        noisy = self.fitted + self.multiplier
+        variance = per_item(sigma.square(), self.estimate)
+        shift = self.multiplier * variance
+        self.fitted = self.fit(self.estimate - shift, sigma)
+        noisy = self.fitted + shift
         self.estimate = self.denoise(noisy, sigma)
-        self.multiplier = noisy - self.estimate
+        self.multiplier = ratio(noisy - self.estimate, variance)
 
 
 class _Convergent(_Multiplier):
@@ -175,7 +225,7 @@ class _Convergent(_Multiplier):
 
     def assess(self, steps: int, tol: Tolerance) -> Assessment:
         unrest = rms(self.estimate - self.previous) + rms(self.estimate - self.fitted)
-        return Assessment(None, unrest / self.span + (steps < self.scheduled))
+        return Assessment(None, unrest / self.variation + (steps < self.scheduled))
 
 
 class _Gradient(_Scheme):
@@ -190,22 +240,22 @@ class _Gradient(_Scheme):
                 "Tikhonov and constraints on x; use the scheme 'hqs' or 'admm'"
             )
         curvature = total_curvature(self.smooth)
-        self.stride = per_item(ratio(torch.ones_like(curvature), curvature), start.x)
-        self.first = self.first / 2
+        self.stride = per_item(ratio(torch.full_like(curvature, 1.9), curvature), start.x)
+        self.first = torch.maximum(self.first / 4, self.last)
 
     def advance(self, sigma: Tensor) -> None:
-        self.estimate = self.denoise(self.descended(1.0), sigma * self.strength.sqrt())
+        self.estimate = self.denoise(self.descended(), sigma * self.strength.sqrt())
 
-    def descended(self, strides: float) -> Tensor:
+    def descended(self) -> Tensor:
         """The estimate after a gradient step on the data."""
         x = self.x
-        return x - strides * self.stride * add_up(term.gradient(x) for term in self.smooth)
+        return x - self.stride * add_up(term.gradient(x) for term in self.smooth)
 
 
 class _Averaged(_Gradient):
     def advance(self, sigma: Tensor) -> None:
         denoised = self.denoise(self.x, sigma * self.strength.sqrt())
-        self.estimate = (self.descended(2.0) + denoised) / 2
+        self.estimate = (self.descended() + denoised) / 2
 
 
 _SCHEMES: dict[str, type[_Scheme]] = {

@@ -85,7 +85,6 @@ class _Proximal(Primal):
 class _Accelerated(Run, Primal):
     """Algorithm 2 of the paper: the primal step shrinks and the dual one grows, for a 1/k² rate."""
 
-    tolerance = 1e-4
     patience = 10
 
     def __init__(self, problem: Problem, start: Start) -> None:
@@ -97,6 +96,7 @@ class _Accelerated(Run, Primal):
         for dual in self.duals:
             dual.set_step(torch.full_like(self.terms[0].weight, self.convexity / gain))
         self.optimality = Optimality(problem, self.terms, best_rate=2.5)
+        self.tolerance = self.optimality.tolerance
         # The primal step, in units of 1 / convexity. Its reciprocal boosts the dual steps.
         self.stride = 1.0
         self.estimate = self.ahead = start.x

@@ -14,7 +14,7 @@ from invkit.batches import Batched
 from invkit.functions import Term
 from invkit.functions.denoising import Denoising
 from invkit.functions.losses import NoiseLevel
-from invkit.functions.penalties import Squares
+from invkit.functions.penalties import GroupLengths, Squares
 from invkit.kernels.bridge import tracks_gradient
 from invkit.operators import Gradient, Identity, Operator
 from invkit.operators.algebra import Product
@@ -28,6 +28,8 @@ class Problem(Batched):
     ----------
     noise
         Returns each item's noise level, estimating it on first use.
+    has_outliers
+        Whether the loss is one for data with outliers, of which a noise level says too little.
     copies
         The batch consists of this many slightly perturbed copies of a smaller one. Copies of an
         item take the same steps, so that their differences are derivatives.
@@ -36,6 +38,7 @@ class Problem(Batched):
     terms: tuple[Term, ...]
     y: Tensor
     noise: NoiseLevel
+    has_outliers: bool = False
     copies: int = 1
     per_item = ("terms", "y", "guess", "contrast")
 
@@ -75,15 +78,9 @@ class Problem(Batched):
         size = torch.maximum(rms(centred(x)), 1e-3 * rms(x))
         return torch.where(size > 0, size, 1)
 
-    @property
-    def value_range(self) -> tuple[Tensor, Tensor]:
-        """Roughly the lowest value of each item of x, and how far the highest is above it."""
-        values = self.guess.detach()
-        values = torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
-        axes = tuple(range(1, values.ndim))
-        low, high = values.amin(axes).double(), values.amax(axes).double()
-        span = torch.maximum(high - low, 1e-3 * low.abs())
-        return low, torch.where(span > 0, span, 1e-30)
+    def photon_share(self) -> Tensor:
+        """For counts, the noise as a share of the mean: 1 at one photon a pixel."""
+        return ratio(self.noise(), self.y.detach().flatten(1).mean(1))
 
     def misfit_cost(self, size: Tensor) -> Tensor:
         """Twice the loss per entry, if each item's data were missed by `size` everywhere."""
@@ -106,6 +103,20 @@ class Problem(Batched):
     def is_quadratic(self) -> bool:
         """Whether the minimum solves a linear system."""
         return all(is_quadratic(term) for term in self.terms)
+
+    @property
+    def is_flattening(self) -> bool:
+        """Whether TV is so strong that flat regions grow to much of the picture."""
+        weights = (t.weight for t in self.terms if isinstance(t.function, GroupLengths))
+        scale = self.contrast * self.operator.gain
+        return any((w > 2 * self.misfit_cost(scale) / self.contrast).all() for w in weights)
+
+    def in_safe_precision(self) -> Problem:
+        """The problem in double precision, if single rounding of x would swamp the tolerance."""
+        if self.y.real.dtype == torch.float64 or not self.has_value or self.is_quadratic:
+            return self
+        is_far_from_zero = (rms(self.guess) > 50 * self.contrast).any()
+        return self.widened() if is_far_from_zero or self.is_flattening else self
 
     def objective(self, x: Tensor) -> Tensor:
         """The value for each item."""

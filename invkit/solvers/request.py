@@ -51,7 +51,7 @@ class Request:
             require_non_negative(noise, "noise")
             self.given_noise = self._per_item(noise, "noise").detach().expand(len(self.y))
         self.noise_used = self.given_noise
-        self.fit = Problem((self._term(Squares(self.y)),), self.y, self.noise)
+        self.fit = Problem((self._term(Squares(self.y)),), self.y, self.noise, loss.is_robust)
         self.like = self.fit.guess
 
     @cached_property
@@ -102,8 +102,8 @@ class Request:
         return Start(x.to(like).expand_as(like).clone())
 
     def unbatch(self, x: Tensor) -> Tensor:
-        """An estimate with the data's own leading axes."""
-        return x.reshape(*self.batch, *self.operator.in_shape)
+        """An estimate with the data's own leading axes and precision."""
+        return x.to(self.like.dtype).reshape(*self.batch, *self.operator.in_shape)
 
     def report(self, numbers: Tensor | None) -> Array | None:
         """Per-item numbers as a float, or as an array of the batch's shape."""

@@ -11,7 +11,7 @@ from invkit.functions.penalties import Partial
 from invkit.solvers.inverse import Inverse
 from invkit.solvers.problem import Problem
 
-_NUDGE = 0.1
+USUAL_NUDGE = 0.1
 _ENOUGH_SAMPLES = 4096
 _MOST_PROBES = 8
 _HELD_OUT_SHARE = 0.1
@@ -40,7 +40,9 @@ class _Probed(Risk):
     This is the Monte-Carlo trace of Ramani, Blu and Unser (2008).
     """
 
-    def __init__(self, problem: Problem, deviation: Tensor) -> None:
+    def __init__(
+        self, problem: Problem, deviation: Tensor, nudge: Tensor | float = USUAL_NUDGE
+    ) -> None:
         y, loss = problem.y, problem.terms[0]
         self.y, self.operator = y, problem.operator
         count = min(max(_ENOUGH_SAMPLES // y[0].numel(), 1), _MOST_PROBES)
@@ -50,7 +52,9 @@ class _Probed(Risk):
         self.probes = signs * deviation
         # Large enough to stand out from rounding.
         rounding = 100 * torch.finfo(y.dtype).eps * rms(y)
-        self.nudge = per_item(ratio(rounding, rms(self.probes[0])).clamp(min=_NUDGE), y)
+        self.nudge = per_item(
+            ratio(rounding, rms(self.probes[0])).clamp(min=torch.as_tensor(nudge).to(rounding)), y
+        )
         copies = torch.cat([y, *(y + self.nudge * self.probes)])
         terms = replace(loss, function=loss.function.moved_to(copies)), *problem.terms[1:]
         terms = tuple(replace(t, weight=repeat(t.weight, count + 1)) for t in terms)
@@ -77,8 +81,14 @@ class Stein(_Probed):
     which is closer to the error of x itself.
     """
 
-    def __init__(self, problem: Problem, deviation: Tensor, sharpener: Inverse | None) -> None:
-        super().__init__(problem, deviation)
+    def __init__(
+        self,
+        problem: Problem,
+        deviation: Tensor,
+        sharpener: Inverse | None,
+        nudge: Tensor | float = USUAL_NUDGE,
+    ) -> None:
+        super().__init__(problem, deviation, nudge)
         self.sharpener = sharpener
         self.seen = [self._see(probe) for probe in self.probes]
         self.noise_energy = torch.stack([dot(seen, seen) for seen in self.seen]).mean(0)

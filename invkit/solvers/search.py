@@ -45,8 +45,9 @@ def minimise(lowest: float) -> Generator[float, float, float]:
 
 def _has_levelled_off(values: dict[float, float], best: float, neighbour: float) -> bool:
     """Whether the last move gained nothing, although an earlier one did."""
-    small = _NEGLIGIBLE * abs(values[best])
-    return values[neighbour] - values[best] <= small < max(values.values()) - values[best]
+    gained = max((v for v in values.values() if v < math.inf), default=0) - values[best]
+    small = _NEGLIGIBLE * max(abs(values[best]), gained * (best > neighbour))
+    return values[neighbour] - values[best] <= small < gained
 
 
 def _vertex(values: dict[float, float], left: float, middle: float, right: float) -> float:

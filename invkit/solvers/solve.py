@@ -6,11 +6,10 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from invkit.arrays import Array, in_kind_of, norm, ratio, require_non_negative
-from invkit.functions import Exact, Loss, SquaredError, Term
+from invkit.functions import Exact, Loss, SquaredError
 from invkit.solvers.base import Solver, Start
 from invkit.solvers.choice import choose_solver
 from invkit.solvers.driver import Outcome, drive
@@ -54,8 +53,8 @@ def solve(
     x0
         Where iterations start.
     tol
-        How far above its minimum the objective may be, as a share of it: by default 1e-4 for
-        denoising, 1e-6 or less for quadratic problems, and otherwise 1e-3.
+        How far above its minimum the objective may be, as a share of it: by default 1e-4 where
+        there is a duality gap, 1e-6 or less for quadratic problems, and otherwise 1e-3.
     max_steps
         Cuts the run short; 10,000 by default.
     callback
@@ -81,15 +80,19 @@ def solve(
     if is_plain_fit:
         problem = request.fit
     start = None if x0 is None else request.start(x0)
-    solver = solver or (choose_solver(problem) if problem.has_value else PlugAndPlay())
+    solver = solver or (
+        choose_solver(problem) if problem.has_value else PlugAndPlay.suited_to(problem)
+    )
     if not (problem.has_value or isinstance(solver, PlugAndPlay)):
         raise ValueError(
             f"{solver.name} cannot use a Denoiser; use PlugAndPlay, or leave solver out"
         )
     weight = next((term.weight for term in priors if term.function.degree), None)
     if any(term.is_open for term in priors):
-        weight, near = _settle_weight(request, problem, solver)
+        weight, near = _settle_weight(request, problem.in_safe_precision(), solver)
         problem, start = problem.with_weight(weight), start or near
+    problem = problem.in_safe_precision()
+    start = start and start.in_precision_of(problem.y)
 
     def show(step: int, x: Tensor) -> None:
         if callback is not None:
@@ -127,7 +130,7 @@ def _settle_weight(
     if isinstance(request.loss, Exact):  # Beside a constraint, any weight gives the same minimiser.
         return problem.terms[0].weight, None
     fastest = choose_solver(problem)
-    weight, near = choose_weight(problem, request.evident_noise, request.loss.is_robust, fastest)
+    weight, near = choose_weight(problem, request.evident_noise, fastest)
     # Gradients flow through the steps, so those must be taken from the beginning.
     return weight, near if solver == fastest and not problem.tracks_gradient else None
 

@@ -11,6 +11,7 @@ gradient method, and if M is that very sum it is ADMM.
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Self
 
 import torch
@@ -71,8 +72,11 @@ class SplittingRun(Run):
         self.problem, self.primal = problem, primal
         self.duals = restore_duals(problem, start, dual_terms)
         self.optimality = Optimality(problem, primal.terms, best_rate=primal.best_rate)
+        # A stiffer term would turn the rounding of x into forces.
+        contrast = min(primal.widest_contrast, 2e-3 / torch.finfo(start.x.dtype).eps)
         with torch.no_grad():
-            self.sizes = StepSizes(problem, self.duals, start.x, primal.widest_contrast)
+            self.sizes = StepSizes(problem, self.duals, start.x, contrast)
+        self.tolerance = self.optimality.tolerance
         self.warm_up = 0 if start.memory else 5
         self.patience = primal.patience
         self.taken, self.retune_at = 0, 8 if start.memory else 4
@@ -146,7 +150,4 @@ def remember_duals(duals: Sequence[Dual]) -> tuple[Tensor, ...]:
 def restore_duals(problem: Problem, start: Start, terms: Sequence[Term]) -> list[Dual]:
     """Undo `remember_duals`, or start from zero."""
     known = [p * per_item(term.weight, p) for term, p in zip(terms, start.memory, strict=False)]
-    return [
-        dual_for(t, problem, start.x, p)
-        for t, p in zip(terms, known or [None] * len(terms), strict=True)
-    ]
+    return [dual_for(term, problem, start.x, p) for term, p in zip_longest(terms, known)]

@@ -69,7 +69,9 @@ class StepSizes(Batched):
         """One step size for each dual and item."""
         pairs = zip(self.slopes, self.gains, strict=True)
         steps = [(_SECANT_SHARE * slope).clamp(max=self.stiffest / gain) for slope, gain in pairs]
-        for index, ((curvature, degree), gain) in enumerate(zip(self.kinds, self.gains, strict=True)):
+        for index, ((curvature, degree), gain) in enumerate(
+            zip(self.kinds, self.gains, strict=True)
+        ):
             others = [steps[i] * self.gains[i] for i in range(len(steps)) if i != index]
             if not (others := others + self.held_stiffness):
                 continue
@@ -81,9 +83,7 @@ class StepSizes(Batched):
             elif index == 0 and self.splits_loss:
                 # A loss that is met exactly has an infinite secant.
                 stiffest = _STIFFEST_LOSS * rest
-                steps[index] = (
-                    steps[index].clamp(max=stiffest) if degree else stiffest
-                )
+                steps[index] = steps[index].clamp(max=stiffest) if degree else stiffest
         return steps
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from invkit.arrays import centred, norm, per_item, ratio, rms, white_noise
+from invkit.arrays import per_item, rms
 from invkit.functions import TV, Domain, Term
 from invkit.functions.penalties import Divergence, Squares
 from invkit.operators import Identity
@@ -17,7 +17,14 @@ from invkit.solvers.driver import drive
 from invkit.solvers.inverse import Inverse, bounding_grams
 from invkit.solvers.noise import noise_ceiling
 from invkit.solvers.problem import Problem
-from invkit.solvers.risk import GeneralisedCrossValidation, HeldOut, Risk, Stein, repeat
+from invkit.solvers.risk import (
+    USUAL_NUDGE,
+    GeneralisedCrossValidation,
+    HeldOut,
+    Risk,
+    Stein,
+    repeat,
+)
 
 _MOST_TRIAL_STEPS = 300
 _LOOSENESS = 40
@@ -25,36 +32,26 @@ _LOOSEST = 15
 
 
 @torch.no_grad()
-def choose_weight(
-    problem: Problem, noise: Tensor | None, is_robust: bool, solver: Solver
-) -> tuple[Tensor, Start]:
+def choose_weight(problem: Problem, noise: Tensor | None, solver: Solver) -> tuple[Tensor, Start]:
     """The best value for the open weight of `problem`, and a start near that solution.
 
-    Parameters
-    ----------
-    noise
-        Each item's noise level, if it is known or plain to see.
-    is_robust
-        Whether the data may have outliers.
+    `noise` is each item's level, if that is known or plain to see.
     """
     level = _usable_level(problem, noise)
     deviation = per_item(level, problem.y)
-    if is_robust:
+    if problem.has_outliers:
         risk: Risk = HeldOut(problem)
     elif isinstance(problem.terms[0].function, Divergence):
-        # Each count is its own variance; the scale of the data is in the level.
-        deviation = deviation * ratio(problem.y, per_item(mean_count(problem), problem.y)).sqrt()
-        risk = Stein(problem, deviation.clamp(max=5 * problem.y), _sharpener(problem, level))
+        # Each count is its own variance, and the change that matters is of about one count.
+        share = problem.photon_share()
+        deviation = (problem.y * per_item(level * share, problem.y)).sqrt()
+        nudge = (share / 2).clamp(USUAL_NUDGE, 0.5)
+        risk = Stein(problem, deviation.minimum(2 * problem.y), _sharpener(problem, level), nudge)
     elif noise is None:
         risk = GeneralisedCrossValidation(problem, deviation)
     else:
         risk = Stein(problem, deviation, _sharpener(problem, level))
     return _minimise(risk, problem, level, solver)
-
-
-def mean_count(problem: Problem) -> Tensor:
-    """The mean of each item's data."""
-    return problem.y.detach().flatten(1).mean(1).double()
 
 
 @torch.no_grad()
@@ -79,7 +76,9 @@ def _minimise(risk: Risk, original: Problem, level: Tensor, solver: Solver) -> t
     factor = 2.0 ** max(_open_term(problem).function.degree, 1)
     # Far below what the faintest noise calls for, a weight only makes the problem singular.
     octaves = 1.5 * (_usable_level(original, 0 * level) / level).log2() - 3
-    searches = {item: search.minimise(float(octaves[item]) / math.log2(factor)) for item in range(items)}
+    searches = {
+        item: search.minimise(float(octaves[item]) / math.log2(factor)) for item in range(items)
+    }
     points = [next(running) for running in searches.values()]
     lowest = torch.full_like(first, math.inf)
     best: list[Tensor] = []
@@ -130,9 +129,7 @@ def _usable_level(problem: Problem, noise: Tensor | None) -> Tensor:
 
 def _first_weight(problem: Problem, level: Tensor) -> Tensor:
     """Where the search begins: for TV on photos, mostly within a factor of two of the best."""
-    term, operator, x = _open_term(problem), problem.operator, problem.guess
-    probe = white_noise((1, *operator.in_shape), x)
-    gain = norm(operator.apply(probe)) / norm(probe)
+    term, gain = _open_term(problem), problem.operator.mean_gain
     # The slope of the prior at the solution balances the noise that the operator lets through.
     slope = 4.8 * level * (level * gain / problem.contrast).sqrt()
     slope = slope / (term.operator.gain or 1.0)
