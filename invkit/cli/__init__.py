@@ -7,6 +7,7 @@ import click
 from invkit import __version__
 from invkit.cli.demo import demo
 from invkit.cli.restore import deblur, denoise
+from invkit.cli.single_pixel import patterns, single_pixel
 from invkit.cli.train import train
 
 
@@ -23,7 +24,7 @@ class _Commands(click.Group):
             ctx.exit(2)
 
 
-@click.group(cls=_Commands, commands=[deblur, denoise, demo, train])
+@click.group(cls=_Commands, commands=[deblur, denoise, demo, patterns, single_pixel, train])
 @click.version_option(__version__)
 def main() -> None:
     """Inverse problems with nothing to tune."""

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import invkit as ik
-from invkit.cli.paths import EXISTING_FOLDER, NEW_FILE, require_output
+from invkit.cli.paths import NEW_FILE, require_output
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from invkit.learned.training import TrainingLog
+
 _OPTIONS = [
-    click.argument("folder", type=EXISTING_FOLDER),
+    click.argument("folder", type=click.Path(exists=True, path_type=Path)),
     click.option("-o", "--output", type=NEW_FILE, required=True, help="The .safetensors file."),
     click.option("--steps", type=int, help="Budget in steps, over all resumed runs."),
     click.option("--minutes", type=float, help="Budget in minutes; 10 if there is no other."),
@@ -49,6 +51,83 @@ def denoiser(folder: Path, output: Path, start_from: str | None, **options: Any)
     torch.manual_seed(plan.seed)
     model = ik.load(start_from).requires_grad_() if start_from else ik.DenoisingUNet()
     log = ik.train_denoiser(model, list(_pictures(folder, PATCH)), plan)
+    _finish(model, log, output)
+
+
+@_training_command
+@click.option(
+    "--size", type=click.IntRange(4, 1024), default=64, show_default=True, help="Pixels a side."
+)
+@click.option(
+    "--count", type=click.IntRange(min=1), default=333, show_default=True, help="Patterns."
+)
+@click.option(
+    "--patterns",
+    type=click.Choice(["hadamard", "cosine", "fourier"]),
+    default="hadamard",
+    show_default=True,
+)
+@click.option(
+    "--also",
+    type=click.Path(exists=True, path_type=Path),
+    multiple=True,
+    help="More pictures to mix in.",
+)
+def completion(
+    folder: Path,
+    output: Path,
+    size: int,
+    count: int,
+    patterns: str,
+    also: tuple[Path, ...],
+    **options: Any,
+) -> None:
+    """Train a completion network, and choose its patterns, on the pictures in FOLDER.
+
+    FOLDER may also be an STL-10 *_X.bin file, or an .npz with 8-bit grey 'images'.
+    """
+    import numpy as np
+    import torch
+
+    plan = _plan(output, **options)
+    require_output(output, folder, *also)
+    own, *others = (_grey_pictures(source, size) for source in (folder, *also))
+    held_out, own = own[::25], [picture for index, picture in enumerate(own) if index % 25]
+    shape, rng = (size, size), np.random.default_rng(plan.seed)
+    if len(own) >= 1000 and all(picture.shape == shape for picture in (*own, *held_out)):
+        examples, checks = (
+            torch.stack([v for p in own for v in (p, p.flip(1))]),
+            torch.stack(held_out),
+        )
+    else:
+        examples, checks = (
+            ik.Views([own], shape).draw(8000, rng),
+            ik.Views([held_out], shape).draw(256, rng),
+        )
+    torch.manual_seed(plan.seed)
+    A = ik.patterns_by_variance(examples, count, getattr(ik, patterns.title()))
+    network = ik.CompletionNet.around(A, examples)
+    log = ik.train_completion(network, ik.Views([own, *others], shape).draw, checks, plan)
+    _finish(network, log, output)
+
+
+def _grey_pictures(source: Path, size: int) -> list["Tensor"]:
+    """At least two pictures from -1 to 1."""
+    import torch
+
+    from invkit.io.stl10 import read_picture_set
+    from invkit.learned.denoiser_training import to_grey
+
+    if source.is_dir():
+        pictures = [to_grey(p.expand(3, -1, -1)[None])[0, 0] for p in _pictures(source, size)]
+    else:
+        pictures = list(torch.from_numpy(read_picture_set(source, size)) / 255)
+    if len(pictures) < 2:
+        raise ValueError(f"training needs at least 2 pictures, but {source} has {len(pictures)}")
+    return [2 * picture - 1 for picture in pictures]
+
+
+def _finish(model: Any, log: "TrainingLog", output: Path) -> None:
     model.save(output, compact=True)
     click.echo(f"wrote {output}: {log.step} steps, {log.scores[-1][1]:.2f} dB on held-out pictures")
 

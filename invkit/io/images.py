@@ -53,10 +53,16 @@ def _require_size(shape: tuple[int, ...]) -> None:
         raise ValueError(f"its shape {shape} has more than the limit of {MOST_VALUES:,} values")
 
 
-def _read_array(path: Path) -> Picture:
+def read_array(path: FilePath) -> np.ndarray:
+    """The real numbers of a ``.npy`` file."""
     stored = np.lib.format.open_memmap(path, "r")
     _require_size(stored.shape)
-    return _assemble(np.array(stored), stored.ndim == 3 and stored.shape[-1] in (3, 4))
+    return _assemble(np.array(stored), has_samples=False).pixels
+
+
+def _read_array(path: Path) -> Picture:
+    values = read_array(path)
+    return _assemble(values, values.ndim == 3 and values.shape[-1] in (3, 4))
 
 
 def _read_tiff(path: Path) -> Picture:

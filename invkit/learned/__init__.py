@@ -1,9 +1,26 @@
-"""Networks as priors, and their training."""
+"""Networks as priors and as solvers, and their training."""
 
+from invkit.learned.completion import Completion
+from invkit.learned.completion_net import CompletionNet
+from invkit.learned.completion_training import Views, patterns_by_variance, train_completion
 from invkit.learned.denoiser import Denoiser
 from invkit.learned.denoiser_training import train_denoiser
 from invkit.learned.models import load
+from invkit.learned.paper_net import PaperNet
 from invkit.learned.training import TrainingPlan, train
 from invkit.learned.unet import DenoisingUNet
 
-__all__ = ["Denoiser", "DenoisingUNet", "TrainingPlan", "load", "train", "train_denoiser"]
+__all__ = [
+    "Completion",
+    "CompletionNet",
+    "Denoiser",
+    "DenoisingUNet",
+    "PaperNet",
+    "TrainingPlan",
+    "Views",
+    "load",
+    "patterns_by_variance",
+    "train",
+    "train_completion",
+    "train_denoiser",
+]

@@ -41,7 +41,7 @@ def train_denoiser(
         chosen = rng.choice(len(rest), BATCH, p=areas / areas.sum())
         clean = torch.stack([_patch(rest[index], rng) for index in chosen])
         grey = round(_GREY_SHARE * BATCH)
-        parts = _to_grey(clean[:grey]), clean[grey:]
+        parts = to_grey(clean[:grey]), clean[grey:]
         return sum((_weighted_error(model, p.to(plan.device), rng) for p in parts), torch.zeros(()))
 
     def validate() -> float:
@@ -49,7 +49,7 @@ def train_denoiser(
         colour = [picture.expand(3, -1, -1)[None].float().to(plan.device) for picture in held_out]
         errors = [
             _squared_error(model, clean, clean.new_tensor([_VALIDATION_SIGMA]), rng)
-            for clean in (*colour, *map(_to_grey, colour))
+            for clean in (*colour, *map(to_grey, colour))
         ]
         return float(-10 * torch.cat(errors).log10().mean())
 
@@ -63,7 +63,8 @@ def _patch(picture: Tensor, rng: np.random.Generator) -> Tensor:
     return patch.flip(2) if rng.random() < 0.5 else patch
 
 
-def _to_grey(pictures: Tensor) -> Tensor:
+def to_grey(pictures: Tensor) -> Tensor:
+    """The luma of a batch (N, 3, H, W), as (N, 1, H, W)."""
     return (pictures * _LUMA.to(pictures)).sum(1, keepdim=True)
 
 

@@ -16,11 +16,13 @@ class Optimizer:
         The network, already on its device.
     rate
         Peak learning rate, on Adam's scale.
+    adam_only
+        Use Adam with its usual settings for everything.
     """
 
-    def __init__(self, model: nn.Module, rate: float) -> None:
+    def __init__(self, model: nn.Module, rate: float, adam_only: bool = False) -> None:
         trained = [p for p in model.parameters() if p.requires_grad]
-        self.filters = [p for p in trained if p.ndim > 1]
+        self.filters = [p for p in trained if p.ndim > 1 and not adam_only]
         # Muon takes matrices only, so it updates views that share the filters' memory.
         self.matrices = [_as_matrix(p.detach(), p) for p in self.filters]
         self.parts: list[torch.optim.Optimizer] = []
@@ -28,7 +30,9 @@ class Optimizer:
             self.parts.append(
                 torch.optim.Muon(self.matrices, rate, 0.1, adjust_lr_fn="match_rms_adamw")
             )
-        if vectors := [p for p in trained if p.ndim <= 1]:
+        if adam_only:
+            self.parts.append(torch.optim.Adam(trained, rate))
+        elif vectors := [p for p in trained if p.ndim <= 1]:
             self.parts.append(torch.optim.Adam(vectors, _VECTOR_SPEED * rate, betas=(0.9, 0.99)))
 
     def step(self, factor: float) -> None:

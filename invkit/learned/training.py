@@ -36,6 +36,8 @@ class TrainingPlan:
         A file that is rewritten at every validation, and resumed from if it exists.
     validate_every
         Steps between validations.
+    is_classic
+        Use plain Adam, and divide the rate by 5 after each third of the budget.
     """
 
     steps: int | None = None
@@ -45,6 +47,7 @@ class TrainingPlan:
     device: str = "cpu"
     checkpoint: FilePath | None = None
     validate_every: int = 500
+    is_classic: bool = False
     progress: bool = True
 
     def __post_init__(self) -> None:
@@ -96,7 +99,7 @@ def train(
         Budget, seed, device and checkpoint.
     """
     device = torch.device(plan.device)
-    optimizer = Optimizer(model.to(device).train(), plan.rate)
+    optimizer = Optimizer(model.to(device).train(), plan.rate, plan.is_classic)
     log = _resume(plan, model, optimizer)
     layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
     with tqdm(
@@ -109,7 +112,8 @@ def train(
                 value = loss(np.random.default_rng([plan.seed, log.step]))
             value.backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step(min((log.step + 1) / _WARM_UP_STEPS, 1, (1 - spent) / _DECAY_SHARE))
+            factor = min((log.step + 1) / _WARM_UP_STEPS, 1, (1 - spent) / _DECAY_SHARE)
+            optimizer.step(0.2 ** int(3 * spent) if plan.is_classic else factor)
             log.step += 1
             log.seconds += time.perf_counter() - started
             bar.update(min(log.spent(plan), 1) - bar.n)

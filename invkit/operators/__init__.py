@@ -10,6 +10,7 @@ from invkit.operators.foreign import as_operator
 from invkit.operators.gradient import Gradient
 from invkit.operators.matrix import Matrix
 from invkit.operators.mosaic import Mosaic
+from invkit.operators.pattern_pairs import PatternPairs
 from invkit.operators.pixelwise import Crop, Identity, Mask
 from invkit.operators.transforms import Cosine, Fourier, Hadamard
 
@@ -28,6 +29,7 @@ __all__ = [
     "Matrix",
     "Mosaic",
     "Operator",
+    "PatternPairs",
     "as_operator",
     "stack",
 ]

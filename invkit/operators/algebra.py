@@ -74,7 +74,7 @@ class Product(_Compound):
     """``parts[0] @ parts[1] @ ...``."""
 
     def __init__(self, parts: Sequence[Operator]) -> None:
-        parts = [factor for part in parts for factor in part.factors]
+        parts = [factor for part in parts for factor in part.product_parts]
         super().__init__(parts, _on_the_input(parts), parts[0].out_shape)
         # A scalar commutes with everything, so it is neither the first factor nor the last.
         inner = [part for part in parts if not getattr(part, "is_scalar", False)] or parts
@@ -88,12 +88,12 @@ class Product(_Compound):
             self.bandwidth = sum(widths)
 
     @property
-    def factors(self) -> Sequence[Operator]:
+    def product_parts(self) -> Sequence[Operator]:
         return self.parts
 
     @property
-    def gain(self) -> float:
-        return math.prod(part.gain for part in self.parts)
+    def rough_norm(self) -> float:
+        return math.prod(part.rough_norm for part in self.parts)
 
     def apply(self, x: Tensor) -> Tensor:
         return reduce(lambda x, part: part.apply(x), reversed(self.parts), x)
@@ -200,8 +200,8 @@ class Stack(_Compound):
         return banded.Banded(Sum(grams), max(widths)) if len(widths) == len(grams) else Sum(grams)
 
     @property
-    def gain(self) -> float:
-        return math.hypot(*(part.gain for part in self.parts))
+    def rough_norm(self) -> float:
+        return math.hypot(*(part.rough_norm for part in self.parts))
 
     def gram_bounds(self) -> list[Diagonal]:
         bases = dict.fromkeys(bound.basis for part in self.parts for bound in part.gram_bounds())

@@ -94,7 +94,7 @@ class Operator:
         return algebra.Adjoint(self)
 
     @property
-    def factors(self) -> Sequence[Operator]:
+    def product_parts(self) -> Sequence[Operator]:
         """The operators of which this is the product, the first applied last."""
         return (self,)
 
@@ -137,7 +137,7 @@ class Operator:
         return self._norm
 
     @property
-    def gain(self) -> float:
+    def rough_norm(self) -> float:
         """Roughly the norm, found without iterating where possible: a scale, not a bound."""
         return self.norm()
 

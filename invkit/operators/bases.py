@@ -108,7 +108,7 @@ class CosineBasis(Basis):
 
     def _by_scipy(self, kind: int, x: Tensor) -> Tensor:
         # SciPy's threads compete with torch's, which only large transforms repay.
-        workers = torch.get_num_threads() if x.numel() > 2**20 else 1
+        workers = torch.get_num_threads() if x.numel() > 2**18 else 1
         values = x.numpy(force=True)
         return torch.from_numpy(
             scipy.fft.dctn(values, kind, axes=self.axes, norm="ortho", workers=workers)

@@ -92,7 +92,7 @@ class Blur(Operator):
         return Crop(self.in_shape, self.out_shape), self._as_circulant()
 
     @property
-    def gain(self) -> float:
+    def rough_norm(self) -> float:
         psf = self.psf.value.detach()
         if (psf >= 0).all():
             return float(psf.sum())

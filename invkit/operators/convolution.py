@@ -1,6 +1,7 @@
 """The part of a convolution that needs no pixel beyond the border, by taps or by FFT."""
 
 import math
+from typing import Any
 
 import numpy as np
 import scipy.fft
@@ -69,8 +70,8 @@ class ValidConvolution:
         if sides != self.basis.shape:
             spare = [a - b for a, b in zip(self.basis.shape, sides, strict=True)]
             x = pad(x, [amount for extra in reversed(spare) for amount in (0, extra)])
-        window = [slice(side) for side in kept]
-        return circulant.apply(x)[..., *window]
+        window: Any = (..., *map(slice, kept))
+        return circulant.apply(x)[window]
 
     def _padded_backward(self, y: Tensor) -> Tensor:
         return self._backward(pad(y, [reach for reach in reversed(self.reach) for _ in range(2)]))

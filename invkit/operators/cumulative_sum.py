@@ -56,7 +56,7 @@ class CumulativeSum(Operator):
         return y.flip(-1).cumsum(-1).flip(-1) * steps
 
     @property
-    def gain(self) -> float:
+    def rough_norm(self) -> float:
         return 2 / math.pi * float(self.steps.value.detach().sum())
 
     def rough_inverse(self, y: Tensor) -> Tensor | None:
@@ -83,7 +83,7 @@ class _Slopes(Operator):
         self.steps = steps
 
     @property
-    def gain(self) -> float:
+    def rough_norm(self) -> float:
         return 2 / float(self.steps.value.detach().median())
 
     def apply(self, x: Tensor) -> Tensor:

@@ -99,7 +99,7 @@ class SecondDifference(Operator):
         return pad(y, (2, 2)).diff(2)
 
     @property
-    def gain(self) -> float:
+    def rough_norm(self) -> float:
         return 4.0
 
     def gram_bounds(self) -> list[Diagonal]:

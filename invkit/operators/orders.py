@@ -29,6 +29,15 @@ def ranked(sides: Shape, order: str | Array) -> np.ndarray:
     return np.lexsort(keys[order]())
 
 
+def scores_for(sides: Shape, places: Array) -> np.ndarray:
+    """Scores under which the flat positions `places` come first, in their own order."""
+    scores, places = np.zeros(sides), to_numpy(places)
+    if not (np.isin(places, np.arange(scores.size)).all() and len(set(places.flat)) == len(places)):
+        raise ValueError(f"the places must be different whole numbers below {scores.size}")
+    scores.flat[places.astype(int)] = np.arange(len(places), 0, -1)
+    return scores
+
+
 def natural_index(sides: Shape) -> np.ndarray:
     """For each flat position of the sequency grid, the row of Sylvester's matrix."""
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral
+from typing import Self
 
 import numpy as np
 import torch
@@ -20,7 +21,7 @@ from invkit.operators.bases import (
     WalshBasis,
 )
 from invkit.operators.diagonal import Diagonal
-from invkit.operators.orders import natural_index, ranked
+from invkit.operators.orders import natural_index, ranked, scores_for
 
 
 class Sampled(Operator):
@@ -129,6 +130,11 @@ class Hadamard(Sampled):
         cells = (self._sides[0] // int(cell[0]), self._sides[1] // int(cell[1]))
         kept = np.ravel_multi_index((places[0] // cell[0], places[1] // cell[1]), cells)
         self._layout = kept.astype(np.uint32), *cells
+
+    @classmethod
+    def at(cls, shape: Iterable[int], sequencies: Array) -> Self:
+        """The patterns at these flat positions of the sequency grid, in this order."""
+        return cls(shape := to_shape(shape), len(sequencies), scores_for(shape, sequencies))
 
     def apply(self, x: Tensor) -> Tensor:
         if is_real_on_cpu(x):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -65,6 +65,10 @@ class Run(Batched):
         Further steps before the first assessment.
     length
         For a fixed schedule, which seeks no optimum, its number of steps.
+    most_steps
+        The default budget.
+    std
+        Works out the standard deviation of each entry of x, if the method has one.
     """
 
     x: Tensor
@@ -72,6 +76,8 @@ class Run(Batched):
     patience = 5
     warm_up = 0
     length: int | None = None
+    most_steps = 10_000
+    std: Callable[[], Tensor] | None = None
 
     def step(self) -> None:
         """Improve `x`."""
@@ -86,7 +92,38 @@ class Run(Batched):
         return ()
 
 
-@dataclass(frozen=True)
+class Answer(Run):
+    """An estimate that was found in one go.
+
+    Parameters
+    ----------
+    converged
+        For each item, whether any iteration that it took did; by default all.
+    is_schedule
+        Whether it seeks no optimum, as a network does not.
+    """
+
+    patience = 1
+
+    def __init__(
+        self,
+        x: Tensor,
+        std: Callable[[], Tensor] | None = None,
+        converged: Tensor | None = None,
+        is_schedule: bool = False,
+    ) -> None:
+        self.x, self.std, self.converged = x, std, converged
+        self.most_steps, self.length = 1, 1 if is_schedule else None
+
+    def step(self) -> None:
+        pass
+
+    def assess(self, steps: int, tol: Tolerance) -> Assessment:
+        if self.converged is None:
+            return super().assess(steps, tol)
+        return Assessment(None, (~self.converged).double())
+
+
 class Solver:
     """The frozen settings of an algorithm."""
 

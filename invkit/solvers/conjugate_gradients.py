@@ -1,14 +1,17 @@
 """Conjugate gradients for least squares (Hestenes and Stiefel 1952)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from invkit.arrays import dot, per_item, ratio
-from invkit.kernels.bridge import linear_map
+from invkit.arrays import dot, norm, per_item, ratio
+from invkit.functions import Term
+from invkit.kernels.bridge import LinearFunction, linear_map
 from invkit.solvers.base import Assessment, Run, Solver, Start, Tolerance
-from invkit.solvers.driver import drive
+from invkit.solvers.driver import Outcome, drive
 from invkit.solvers.inverse import bounding_grams
 from invkit.solvers.problem import Problem, add_up
 
@@ -27,6 +30,23 @@ class ConjugateGradients(Solver):
         return kind(problem, usual if start is None else start.x)
 
 
+def solve_normal_equations(
+    terms: Sequence[Term], load: Tensor, precondition: LinearFunction, tol: float
+) -> Outcome:
+    """Solve ``(sum of weight * Gram) x = load``, differentiably in `load`."""
+    problem = Problem(tuple(terms), load, partial(norm, load))
+    vars(problem)["guess"] = load
+
+    def run(load: Tensor) -> Outcome:
+        return drive(_Run(problem, torch.zeros_like(load), load, precondition), problem, tol)
+
+    def solve(load: Tensor) -> Tensor:
+        return run(load).end.x if load.any() else load * 0
+
+    found = run(load.detach())
+    return found.with_estimate(found.end.x + linear_map(load - load.detach(), solve, solve))
+
+
 def require_quadratic(solver: Solver, problem: Problem) -> None:
     """Refuse a problem whose minimum does not solve a linear system."""
     if not problem.is_quadratic:
@@ -43,15 +63,21 @@ class _Run(Run):
     """
 
     @torch.no_grad()
-    def __init__(self, problem: Problem, x: Tensor, load: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        x: Tensor,
+        load: Tensor | None = None,
+        precondition: LinearFunction | None = None,
+    ) -> None:
         self.problem, self.terms, self.load = problem, problem.terms, load
         self.estimate = x.detach()
         self.rounding = (4 * torch.finfo(x.dtype).eps) ** 2
         self.tolerance = 1e-6 if self.rounding > 1e-20 else 1e-10
-        self.preconditioner = None
-        if len(self.terms) > 1:
+        if precondition is None and len(self.terms) > 1:
             grams = bounding_grams([term.operator for term in self.terms], x)
-            self.preconditioner = grams.invert([term.weight for term in self.terms])
+            precondition = grams.invert([term.weight for term in self.terms]).solve
+        self.precondition = precondition
         self.residuals = [term.operator.apply(x) for term in self.terms]
         if load is None:
             pairs = zip(self.terms, self.residuals, strict=True)
@@ -91,7 +117,7 @@ class _Run(Run):
         pairs = zip(self.terms, self.residuals, strict=True)
         gradient = add_up(term.pull(residual) for term, residual in pairs)
         gradient = gradient if self.load is None else gradient - self.load
-        steepest = self.preconditioner.solve(gradient) if self.preconditioner else gradient
+        steepest = self.precondition(gradient) if self.precondition else gradient
         return steepest, dot(gradient, steepest)
 
     def _energy(self, parts: list[Tensor]) -> Tensor:

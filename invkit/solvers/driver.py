@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -11,8 +11,6 @@ from torch import Tensor
 from invkit.batches import select
 from invkit.solvers.base import Assessment, Run, Start
 from invkit.solvers.problem import Problem
-
-DEFAULT_BUDGET = 10_000
 
 # In a small problem single entries matter and steps are cheap, so by default it is taken further.
 _SMALL_SIZE = 1024
@@ -39,6 +37,10 @@ class Outcome:
     error: Tensor
     checks: list[Check]
 
+    def with_estimate(self, x: Tensor) -> "Outcome":
+        """The same account, for an estimate derived from this one."""
+        return replace(self, end=Start(x))
+
 
 def drive(
     run: Run,
@@ -52,7 +54,7 @@ def drive(
 
     With `remember`, the outcome holds the run's memory as well as its estimate.
     """
-    budget = min(filter(None, (run.length, max_steps)), default=DEFAULT_BUDGET)
+    budget = min(filter(None, (run.length, max_steps)), default=run.most_steps)
     goes_further = tol is None and run.patience > 1 and problem.guess[0].numel() <= _SMALL_SIZE
     tol = run.tolerance if tol is None else tol
     ledger = _Ledger(len(problem.y), problem.y.device)

@@ -82,7 +82,7 @@ class Dual(Batched):
             # Outside the domain the objective reads too low, by about the price of the way back.
             slack = slack + dot(p, image - inside).abs()
             breach = ratio(norm(image - inside), torch.maximum(norm(image), norm(inside)))
-        return Audit(slack, operator.adjoint(p), norm(p) * operator.gain, breach)
+        return Audit(slack, operator.adjoint(p), norm(p) * operator.rough_norm, breach)
 
     def _trial(self, image: Tensor, boost: float) -> tuple[Tensor, Tensor]:
         """The next p, and the point at which it is a subgradient."""
@@ -153,7 +153,7 @@ class VariationDual(Dual):
         pull = self._pull(p.numpy())
         # The pull sums to zero, so a large mean would add nothing but rounding error.
         slack = (self.value(x) - dot(pull, centred(x))).abs()
-        return Audit(slack, pull, norm(p) * self.term.operator.gain, torch.zeros_like(slack))
+        return Audit(slack, pull, norm(p) * self.term.operator.rough_norm, torch.zeros_like(slack))
 
     def _pull(self, p: np.ndarray) -> Tensor:
         out = np.empty((len(p), *p.shape[2:]), p.dtype)

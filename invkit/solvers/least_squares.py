@@ -8,7 +8,7 @@ from torch import Tensor
 
 from invkit.arrays import norm, ratio, widen
 from invkit.operators.probing import dense_matrix
-from invkit.solvers.base import Assessment, Run, Solver, Start, SubstitutedRun, Tolerance
+from invkit.solvers.base import Answer, Assessment, Run, Solver, Start, SubstitutedRun, Tolerance
 from invkit.solvers.conjugate_gradients import ConjugateGradients, require_quadratic
 from invkit.solvers.inverse import DiagonalGrams, Inverse, factorisable_grams, fits_densely
 from invkit.solvers.problem import Problem, add_up, right_hand_side
@@ -32,12 +32,12 @@ class LeastSquares(Solver):
         operators, like = [term.operator for term in problem.terms], problem.guess
         weights = [term.weight for term in problem.terms]
         if grams := DiagonalGrams.find(operators, like):
-            return _Solved(_divide(problem, grams))
+            return Answer(_divide(problem, grams))
         rows, columns = problem.y[0].numel(), like[0].numel()
         is_plain = len(operators) == 1
         cheap = rows * columns * min(rows, columns) <= _MOST_SVD_WORK
         if is_plain and cheap and fits_densely(operators, like, math.isqrt(_MOST_SVD_WORK), 1):
-            return _Solved(_by_pseudo_inverse(problem))
+            return Answer(_by_pseudo_inverse(problem))
         if not (is_plain and rows < columns):
             matrices = max(map(len, weights))
             found = factorisable_grams(operators, like, _MOST_DENSE_UNKNOWNS, matrices)
@@ -69,18 +69,6 @@ def _by_pseudo_inverse(problem: Problem) -> Tensor:
     rounding = max(8 * torch.finfo(like.dtype).eps, max(matrix.shape) * torch.finfo(y.dtype).eps)
     x = y.to(matrix.dtype) @ torch.linalg.pinv(matrix, rtol=rounding).T
     return x.to(like.dtype).reshape(like.shape)
-
-
-class _Solved(Run):
-    """A solution in closed form."""
-
-    patience = 1
-
-    def __init__(self, x: Tensor) -> None:
-        self.x = x
-
-    def step(self) -> None:
-        pass
 
 
 class _Refinement(Run):

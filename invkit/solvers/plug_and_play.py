@@ -103,7 +103,7 @@ class _Scheme(Run):
         self.estimate, self.data_start, self.taken = start.x, start, 0
         self.scheduled = self.length = steps or self.usual_steps
         self.low, self.span, self.variation = _ranges(convex)
-        self.gain = convex.operator.gain or 1.0
+        self.gain = convex.operator.rough_norm or 1.0
         self.noise = convex.noise() / self.gain
         self.last = self.last_share * torch.maximum(self.noise, _LOWEST_LEVEL * self.variation)
         highest = _HIGHEST_WITH_OUTLIERS if convex.has_outliers else _HIGHEST_LEVEL

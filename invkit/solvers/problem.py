@@ -30,6 +30,8 @@ class Problem(Batched):
         Returns each item's noise level, estimating it on first use.
     has_outliers
         Whether the loss is one for data with outliers, of which a noise level says too little.
+    given_noise
+        The deviation that the user gave, for each item or for each entry.
     copies
         The batch consists of this many slightly perturbed copies of a smaller one. Copies of an
         item take the same steps, so that their differences are derivatives.
@@ -39,8 +41,9 @@ class Problem(Batched):
     y: Tensor
     noise: NoiseLevel
     has_outliers: bool = False
+    given_noise: Tensor | None = None
     copies: int = 1
-    per_item = ("terms", "y", "guess", "contrast")
+    per_item = ("terms", "y", "given_noise", "guess", "contrast")
 
     @property
     def operator(self) -> Operator:
@@ -108,7 +111,7 @@ class Problem(Batched):
     def is_flattening(self) -> bool:
         """Whether TV is so strong that flat regions grow to much of the picture."""
         weights = (t.weight for t in self.terms if isinstance(t.function, GroupLengths))
-        scale = self.contrast * self.operator.gain
+        scale = self.contrast * self.operator.rough_norm
         return any((w > 2 * self.misfit_cost(scale) / self.contrast).all() for w in weights)
 
     def in_safe_precision(self) -> Problem:
@@ -164,7 +167,7 @@ class Problem(Batched):
 
         For speeds and their cumulative sum, s is the position.
         """
-        *later, first = self.operator.factors
+        *later, first = self.operator.product_parts
         if (inverse := first.banded_inverse) is None:
             return None
         wide = self.widened()

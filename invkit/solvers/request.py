@@ -12,6 +12,7 @@ from invkit.arrays import (
     Array,
     require_finite,
     require_non_negative,
+    rms,
     split_batch,
     to_numpy,
     to_tensor,
@@ -46,12 +47,11 @@ class Request:
         require_finite(self.y.reshape(*self.batch, *shape), "y", _HOW_TO_MASK)
         if not self.operator.is_vetted:
             require_adjoint(self.operator, self.y.real)
-        self.given_noise = None
-        if noise is not None:
-            require_non_negative(noise, "noise")
-            self.given_noise = self._per_item(noise, "noise").detach().expand(len(self.y))
+        deviations = None if noise is None else self._deviations(noise)
+        self.given_noise = None if deviations is None else rms(deviations.reshape(len(self.y), -1))
         self.noise_used = self.given_noise
-        self.fit = Problem((self._term(Squares(self.y)),), self.y, self.noise, loss.is_robust)
+        terms = (self._term(Squares(self.y)),)
+        self.fit = Problem(terms, self.y, self.noise, loss.is_robust, deviations)
         self.like = self.fit.guess
 
     @cached_property
@@ -111,6 +111,13 @@ class Request:
             return None
         values = to_numpy(numbers.expand(len(self.y))).reshape(self.batch)
         return values.copy() if self.batch else float(values)
+
+    def _deviations(self, noise: Array) -> Tensor:
+        require_non_negative(noise, "noise")
+        values, shape = to_tensor(noise, "noise").detach(), self.operator.out_shape
+        if values.shape != self.batch and values.shape in (shape, (*self.batch, *shape)):
+            return values.to(self.y.device, torch.float64).reshape(-1, *shape).expand(self.y.shape)
+        return self._per_item(values, "noise").expand(len(self.y))
 
     def _term(self, function: Any) -> Term:
         return Term(function, self.operator, self.y.new_ones(1, dtype=torch.float64))

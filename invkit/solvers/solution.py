@@ -1,6 +1,8 @@
 """What `solve` returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from invkit.arrays import Array
@@ -52,6 +54,12 @@ class Solution:
     solver: str
     weight: Array | None = None
     noise: Array | None = None
-    error: Array | None = None
+    error: Array | None = field(default=None, repr=False)
     gap: Array | None = None
     history: tuple[Record, ...] = field(default=(), repr=False)
+    find_std: Callable[[], Array] | None = field(default=None, repr=False)
+
+    @cached_property
+    def std(self) -> Array | None:
+        """The standard deviation of each entry of `x`, for `Completion`; worked out on first use."""
+        return self.find_std() if self.find_std else None

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -49,7 +50,8 @@ def solve(
     solver
         Chosen from the problem's structure by default.
     noise
-        The standard deviation of the noise in `y`; estimated if it is needed and not given.
+        The standard deviation of the noise in `y`; estimated if it is needed and not given. Only
+        completion makes use of one for each entry; other methods take their root mean square.
     x0
         Where iterations start.
     tol
@@ -98,7 +100,8 @@ def solve(
         if callback is not None:
             callback(step, in_kind_of(y, request.unbatch(x).clone()))
 
-    outcome = drive(solver.start(problem, start), problem, tol, max_steps, callback and show)
+    run = solver.start(problem, start)
+    outcome = drive(run, problem, tol, max_steps, callback and show)
     if is_plain_fit:
         outcome = _hold_to_data(outcome, problem, tol)
     solution = _report(request, outcome, solver, weight)
@@ -110,7 +113,13 @@ def solve(
             ConvergenceWarning,
             stacklevel=2,
         )
-    return replace(solution, x=in_kind_of(y, solution.x))
+    find_std = run.std and partial(_std, run.std, request, y)
+    return replace(solution, x=in_kind_of(y, solution.x), find_std=find_std)
+
+
+def _std(find: Callable[[], Tensor], request: Request, y: Array) -> Array:
+    std = find().expand(len(request.y), *request.operator.in_shape)
+    return in_kind_of(y, request.unbatch(std).real.clone())
 
 
 def _require_options(solver: Solver | None, tol: float | None, max_steps: int | None) -> None:

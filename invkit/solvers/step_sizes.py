@@ -38,13 +38,13 @@ class StepSizes(Batched):
         loss = problem.terms[0]
         self.splits_loss = duals[0].term is loss
         self.kinds = [(dual.term.function.curvature, dual.term.function.degree) for dual in duals]
-        self.gains = [dual.term.operator.gain**2 or 1.0 for dual in duals]
+        self.gains = [dual.term.operator.rough_norm**2 or 1.0 for dual in duals]
         loss_slope = _loss_secant(problem).expand(len(x))
-        stiffness = loss_slope * loss.operator.gain**2
+        stiffness = loss_slope * loss.operator.rough_norm**2
         self.stiffest = torch.where(stiffness > 0, stiffness, math.inf) * widest_contrast
         split = [dual.term for dual in duals]
         held = [t for t in problem.terms[1:] if is_quadratic(t) and all(t is not s for s in split)]
-        self.held_stiffness = [t.weight.expand(len(x)) * t.operator.gain**2 for t in held]
+        self.held_stiffness = [t.weight.expand(len(x)) * t.operator.rough_norm**2 for t in held]
         self.first = []
         for dual, gain in zip(duals, self.gains, strict=True):
             slope = loss_slope if dual.term is loss else _prior_secant(dual, x)

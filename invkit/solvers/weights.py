@@ -119,7 +119,7 @@ def _open_term(problem: Problem) -> Term:
 
 def _usable_level(problem: Problem, noise: Tensor | None) -> Tensor:
     """A positive noise level, even for noise-free or constant data."""
-    signal = problem.contrast * problem.operator.gain
+    signal = problem.contrast * problem.operator.rough_norm
     if noise is None:
         # From above, since cross-validation is flat where the weight is far too low.
         noise = torch.minimum(noise_ceiling(problem.y), signal / 4)
@@ -132,9 +132,9 @@ def _first_weight(problem: Problem, level: Tensor) -> Tensor:
     term, gain = _open_term(problem), problem.operator.mean_gain
     # The slope of the prior at the solution balances the noise that the operator lets through.
     slope = 4.8 * level * (level * gain / problem.contrast).sqrt()
-    slope = slope / (term.operator.gain or 1.0)
+    slope = slope / (term.operator.rough_norm or 1.0)
     if term.function.degree == 2:
-        slope = slope / (0.2 * problem.contrast * (term.operator.gain or 1.0))
+        slope = slope / (0.2 * problem.contrast * (term.operator.rough_norm or 1.0))
     return slope * problem.misfit_cost(level) / level.square()
 
 
@@ -144,6 +144,6 @@ def _sharpener(problem: Problem, level: Tensor) -> Inverse | None:
     grams = bounding_grams([operator, Identity(operator.in_shape)], problem.guess)
     if problem.terms[0].has_prox or not grams.basis.axes:
         return None
-    gain = operator.gain
+    gain = operator.rough_norm
     damping = 0.3 * gain**2 * (level / (gain * problem.contrast)) ** 1.5
     return grams.invert([torch.ones_like(damping), damping])

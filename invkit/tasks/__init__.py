@@ -2,5 +2,6 @@
 
 from invkit.tasks.deblurring import deblur
 from invkit.tasks.denoising import denoise
+from invkit.tasks.single_pixel_imaging import single_pixel
 
-__all__ = ["deblur", "denoise"]
+__all__ = ["deblur", "denoise", "single_pixel"]

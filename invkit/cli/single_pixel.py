@@ -1,0 +1,169 @@
+"""``invkit patterns`` and ``invkit single-pixel``."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import invkit as ik
+from invkit.cli.paths import EXISTING_FILE, NEW_FILE, require_output
+
+if TYPE_CHECKING:
+    import numpy as np
+
+_SIZE = click.IntRange(1, 4096)
+_ORDER = click.option(
+    "--order",
+    type=click.Choice(["zigzag", "square", "cake", "natural"]),
+    help="The order of the patterns.  [default: zigzag]",
+)
+_MODEL = click.option("--model", help="A trained network's patterns: a file, or completion-64-333.")
+
+
+def _patterns(
+    size: int | None, count: int | None, order: str | None, model: str | None
+) -> "ik.Hadamard":
+    if model is None:
+        if size is None:
+            raise ValueError("say which patterns: give --size, or --model or an index file")
+        return ik.Hadamard((size, size), count, order or "zigzag")
+    A = getattr(ik.load(model), "operator", None)
+    if not isinstance(A, ik.Hadamard) or len(set(A.in_shape)) != 1 or order:
+        raise ValueError(
+            f"--model needs a network for square Hadamard patterns, and no --order; found {A!r}"
+        )
+    if size not in (None, A.in_shape[0]) or count not in (None, A.out_shape[0]):
+        raise ValueError(f"{model} is for {A!r}, not for {count} patterns of side {size}")
+    return A
+
+
+@click.command()
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), required=True, help="A new folder."
+)
+@click.option("--size", type=_SIZE, help="Pixels a side, a power of two.")
+@click.option("--count", type=int, help="How many patterns.  [default: all]")
+@_ORDER
+@_MODEL
+@click.option("--paired/--signed", default=True, help="Whether each is followed by its negative.")
+@click.option("--scale", type=click.IntRange(1, 256), default=1, help="Mirrors a pixel, each way.")
+def patterns(
+    output: Path,
+    size: int | None,
+    count: int | None,
+    order: str | None,
+    model: str | None,
+    paired: bool,
+    scale: int,
+) -> None:
+    """Write Hadamard patterns in display order as 1-bit PNG files, with an index.csv."""
+    import numpy as np
+    from PIL import Image
+    from tqdm import tqdm
+
+    from invkit.io.files import atomic_write
+    from invkit.io.readings import Index, write_index
+
+    A = _patterns(size, count, order, model)
+    if output.exists():
+        raise ValueError(f"{output} exists already; name a new folder")
+    count, files = A.out_shape[0], []
+    digits = len(str(2 * count))
+    with atomic_write(output) as folder:
+        folder.mkdir()
+        for number in tqdm(range(count), disable=None):
+            is_on = (A.H @ (np.arange(count) == number) > 0).repeat(scale, 0).repeat(scale, 1)
+            for half in (is_on, ~is_on)[: 1 + paired]:
+                files.append(f"{len(files):0{digits}}.png")
+                Image.fromarray(half).save(folder / files[-1])
+        write_index(folder / "index.csv", Index(A.in_shape[0], A.sequencies, paired), files)
+    click.echo(f"wrote {len(files)} frames and index.csv to {output}")
+
+
+@click.command("single-pixel")
+@click.argument("readings", type=EXISTING_FILE)
+@click.option("-o", "--output", type=NEW_FILE, required=True, help=".tif or .npy keep the values.")
+@click.option("--index", type=EXISTING_FILE, help="The index.csv of 'invkit patterns'.")
+@click.option("--size", type=_SIZE, help="Pixels a side, if there is no index.")
+@_ORDER
+@_MODEL
+@click.option(
+    "--paired/--signed", default=None, help="Whether rows alternate positive and negative."
+)
+@click.option(
+    "--grid", is_flag=True, help="The file is the sequency grid; unmeasured rows and columns are 0."
+)
+@click.option("--noise", type=float, help="Standard deviation of a signed reading; estimated.")
+@click.option(
+    "--decimal", type=click.Choice([".", ","]), help="Needed only if the file is ambiguous."
+)
+def single_pixel(
+    readings: Path,
+    output: Path,
+    index: Path | None,
+    size: int | None,
+    order: str | None,
+    model: str | None,
+    paired: bool | None,
+    grid: bool,
+    noise: float | None,
+    decimal: str | None,
+) -> None:
+    """Rebuild a picture from READINGS: a row for each frame, and a column for each channel."""
+    import numpy as np
+
+    from invkit.io.images import Picture, require_writable, write_image
+    from invkit.io.readings import read_index, read_readings
+
+    require_output(output, readings, index, Path(model) if model and Path(model).exists() else None)
+    if (index or grid) and (size or order or (index and grid)):
+        raise ValueError("--index and --grid each say which patterns were shown; give nothing else")
+    values, has_halves = read_readings(readings, decimal)
+    if grid:
+        A, values = _from_grid(values)
+    elif index:
+        shown = read_index(index)
+        A, paired = (
+            ik.Hadamard.at((shown.size,) * 2, shown.places),
+            shown.is_paired if paired is None else paired,
+        )
+    else:
+        paired = _says_paired(values) if paired is None and not has_halves else paired or has_halves
+        A = _patterns(size, None if model else len(values) // (1 + paired), order, model)
+    frames = A.out_shape[0] * (2 if paired or has_halves else 1)
+    if len(values) != frames:
+        raise ValueError(f"{readings} has {len(values)} readings, but {frames} frames were shown")
+    keeps_values = output.suffix.lower() in (".tif", ".tiff", ".npy")
+    shape = A.in_shape if values.shape[1] == 1 else (values.shape[1], *A.in_shape)
+    like = Picture(np.broadcast_to(np.float32(0) if keeps_values else np.uint8(0), shape))
+    require_writable(output, like)
+    # A signed reading is that of a pattern of ±1, and so larger than the orthonormal coefficient.
+    root_size, y = math.sqrt(math.prod(A.in_shape)), values.T.squeeze()
+    y = ik.PatternPairs(A).signed(y)[0] if frames > A.out_shape[0] else y / root_size
+    options = {} if noise is None else {"noise": noise / root_size}
+    if model:
+        options["solver"] = ik.load(model)
+    found = ik.tasks.single_pixel(A, y.astype(np.float32), **options)
+    x = found.x if keeps_values else 255 * (found.x - found.x.min()) / (np.ptp(found.x) or 1)
+    write_image(output, x, like)
+    click.echo(
+        f"wrote {output}: {A.out_shape[0]} patterns, {found.solver}, noise {np.mean(found.noise) * root_size:.3g}"
+    )
+
+
+def _says_paired(values: "np.ndarray") -> bool:
+    """Signed readings change sign. Ones that never do may be pairs, or may have an offset."""
+    if not (values < 0).any():
+        raise ValueError("no reading is negative; say whether they are --paired or --signed")
+    return False
+
+
+def _from_grid(values: "np.ndarray") -> tuple["ik.Hadamard", "np.ndarray"]:
+    import numpy as np
+
+    is_set = np.nan_to_num(values) != 0
+    is_measured = np.isfinite(values) & is_set.any(0) & is_set.any(1, keepdims=True)
+    is_measured[0, 0] = is_set[0, 0]  # No lit scene has a mean of exactly zero.
+    places = np.flatnonzero(is_measured)
+    return ik.Hadamard.at(values.shape, places), values.reshape(-1, 1)[places]

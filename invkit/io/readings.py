@@ -1,0 +1,106 @@
+"""The files of a single-pixel camera: the index of its patterns, and its readings."""
+
+import csv
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from invkit.io.files import FilePath, atomic_write
+from invkit.io.images import read_array
+from invkit.io.tables import read_table
+
+_INDEX_COLUMNS = ("size", "row", "column", "sign")
+_COUNTERS = ("", "frame", "index", "pattern", "number", "no", "n", "id", "i")
+_LABELS = ("time", "times", "timestamp", "t", *_INDEX_COLUMNS)
+
+
+class Index(NamedTuple):
+    """The side of the patterns, their flat places on the sequency grid, and how they were shown."""
+
+    size: int
+    places: np.ndarray
+    is_paired: bool
+
+
+def write_index(path: FilePath, index: Index, files: list[str]) -> None:
+    """One line for each frame: its file, and its pattern's sequencies and sign."""
+    signs = (1, -1) if index.is_paired else (1,)
+    frames = [
+        (index.size, *divmod(int(place), index.size), s) for place in index.places for s in signs
+    ]
+    with atomic_write(path) as scratch, scratch.open("w", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(("frame", "file", *_INDEX_COLUMNS))
+        writer.writerows(
+            (n, name, *frame) for n, (name, frame) in enumerate(zip(files, frames, strict=True))
+        )
+
+
+def read_index(path: FilePath) -> Index:
+    """Undo `write_index`."""
+    table = read_table(path)
+    columns = [place for name in _INDEX_COLUMNS if (place := table.column(name)) is not None]
+    if len(columns) < len(_INDEX_COLUMNS):
+        raise ValueError(
+            f"{path} needs the columns {', '.join(_INDEX_COLUMNS)}; found {table.names}"
+        )
+    size, row, column, sign = table.values[:, columns].T
+    places, is_paired = row * size + column, bool((sign == -1).any())
+    shown = places[::2] if is_paired else places
+    if not (
+        (size == size[0]).all()
+        and np.isin([row, column], np.arange(min(size[0], 2**14))).all()
+        and len(set(shown)) == len(shown)
+        and np.array_equal(places, np.repeat(shown, 1 + is_paired))
+        and np.array_equal(sign, np.resize([1, -1] if is_paired else [1], len(sign)))
+    ):
+        raise ValueError(
+            f"{path} must list different patterns of one size, each with sign 1, or 1 then -1"
+        )
+    return Index(int(size[0]), shown.astype(int), is_paired)
+
+
+def read_readings(path: FilePath, decimal: str | None = None) -> tuple[np.ndarray, bool]:
+    """Readings as (frames, channels), and whether the file says that they are pairs.
+
+    Columns that count the frames or give their time are dropped. Columns named positive and
+    negative become alternate rows.
+    """
+    if Path(path).suffix.lower() == ".npy":
+        values = read_array(path)
+        if values.ndim not in (1, 2):
+            raise ValueError(f"{path} has shape {values.shape}, not (frames) or (frames, channels)")
+        return values.reshape(len(values), -1).astype(np.float64), False
+    table = read_table(path, decimal)
+    halves = (
+        table.column("positive", "pos", "plus", "+"),
+        table.column("negative", "neg", "minus", "-"),
+    )
+    values, names = table.values, table.names
+    if len(values) == 1:
+        return values.T, False
+    counter = table.column(*_COUNTERS) if names else (0 if _counts_rows(values) else None)
+    if counter is not None and values.shape[1] > 1:
+        values = _in_order(values, values[:, counter], path)
+    if None not in halves:
+        return values[:, list(halves)].reshape(-1, 1), True  # type: ignore[arg-type]
+    kept = [
+        p for p in range(values.shape[1]) if p != counter and not (names and names[p] in _LABELS)
+    ]
+    return values[:, kept or [0]], False
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    return (
+        values.shape[1] > 1 and values[0, 0] in (0, 1) and bool((np.diff(values[:, 0]) == 1).all())
+    )
+
+
+def _in_order(values: np.ndarray, counter: np.ndarray, path: FilePath) -> np.ndarray:
+    order = np.argsort(counter)
+    if not (np.diff(counter[order]) == 1).all():
+        raise ValueError(
+            f"the frame numbers in {path} have a gap or a repeat; give a lost reading as nan"
+        )
+    return values[order]
