@@ -68,7 +68,8 @@ def patterns(
     A = _patterns(size, count, order, model)
     if output.exists():
         raise ValueError(f"{output} exists already; name a new folder")
-    count, files = A.out_shape[0], []
+    count = A.out_shape[0]
+    files: list[str] = []
     digits = len(str(2 * count))
     with atomic_write(output) as folder:
         folder.mkdir()
@@ -147,9 +148,8 @@ def single_pixel(
     found = ik.tasks.single_pixel(A, y.astype(np.float32), **options)
     x = found.x if keeps_values else 255 * (found.x - found.x.min()) / (np.ptp(found.x) or 1)
     write_image(output, x, like)
-    click.echo(
-        f"wrote {output}: {A.out_shape[0]} patterns, {found.solver}, noise {np.mean(found.noise) * root_size:.3g}"
-    )
+    level = np.mean(np.asarray(found.noise)) * root_size
+    click.echo(f"wrote {output}: {A.out_shape[0]} patterns, {found.solver}, noise {level:.3g}")
 
 
 def _says_paired(values: "np.ndarray") -> bool:

@@ -83,8 +83,8 @@ def read_readings(path: FilePath, decimal: str | None = None) -> tuple[np.ndarra
     counter = table.column(*_COUNTERS) if names else (0 if _counts_rows(values) else None)
     if counter is not None and values.shape[1] > 1:
         values = _in_order(values, values[:, counter], path)
-    if None not in halves:
-        return values[:, list(halves)].reshape(-1, 1), True  # type: ignore[arg-type]
+    if len(both := [place for place in halves if place is not None]) == 2:
+        return values[:, both].reshape(-1, 1), True
     kept = [
         p for p in range(values.shape[1]) if p != counter and not (names and names[p] in _LABELS)
     ]

@@ -30,4 +30,4 @@ def read_picture_set(path: FilePath, side: int = 64) -> np.ndarray:
         raise ValueError(f"cannot read {path} as an STL-10 *_X.bin or an .npz: {error}") from error
     # Each picture is stored by colour, then column, then row.
     greys = (Image.fromarray(np.ascontiguousarray(picture.T)).convert("L") for picture in stored)
-    return np.stack([grey.resize((side, side), Image.Resampling.BILINEAR) for grey in greys])
+    return np.stack([np.asarray(g.resize((side, side), Image.Resampling.BILINEAR)) for g in greys])

@@ -12,6 +12,7 @@ from invkit.io.files import FilePath
 MOST_BYTES = 2**30
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+_SPOILT = re.compile(r"[+-]?(inf(inity)?|#.*[!?]|[\d.,]+(e[+-]?\d+)?)", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})")
 
 
@@ -65,7 +66,7 @@ def _parse(lines: list[tuple[int, str]], decimal: str | None) -> Table:
     first = next((i for i, row in enumerate(rows) if _is_data(row, numeric, len(usual))), None)
     if not numeric or first is None:
         raise ValueError("it has no column of numbers")
-    header = rows[first - 1] if first and len(rows[first - 1]) > max(numeric) else []
+    first, header = _find_header(rows, first, numeric)
     for (line, _), row in zip(lines[first:], rows[first:], strict=True):
         if not _is_data(row, numeric, len(usual)):
             raise ValueError(
@@ -79,6 +80,27 @@ def _parse(lines: list[tuple[int, str]], decimal: str | None) -> Table:
         [re.sub(r"[^a-z0-9+-]", "", header[place].lower()) for place in numeric] if header else []
     )
     return Table(_numbers(cells, decimal, separator), names)
+
+
+def _find_header(rows: list[list[str]], first: int, numeric: list[int]) -> tuple[int, list[str]]:
+    """Where the data starts, and the names above it, past any row of units."""
+    if first == 0 and len(numeric) > 1 and not rows[0][0] and all(row[0] for row in rows[1:]):
+        return 1, rows[0]  # Numbers as names, such as wavelengths, over a column of counters.
+    # A spoilt first row is data, to be refused with the rest, and no header.
+    while first and len(rows[first - 1]) > max(numeric) and _is_spoilt(rows[first - 1], numeric):
+        first -= 1
+    above = [row for row in rows[:first][-2:] if len(row) > max(numeric)]
+    above = above[-1:] if len(numeric) == 1 else above
+    return first, max(above, key=lambda row: _name_score(row, numeric), default=[])
+
+
+def _is_spoilt(row: list[str], numeric: list[int]) -> bool:
+    return _SPOILT.fullmatch(row[numeric[0]]) is not None
+
+
+def _name_score(row: list[str], numeric: list[int]) -> int:
+    """Names differ from each other, which units and the blanks beside a title do not."""
+    return len({row[p] for p in numeric if row[p] and row[p][0] not in "(["})
 
 
 def _has_number(row: list[str], place: int) -> bool:

@@ -63,7 +63,7 @@ def as_real_rows(y: Tensor) -> Tensor:
 
 
 class Bound(Model, Solver):
-    """A solver that maps the data straight to an estimate, for one operator or, unbound, for any."""
+    """A solver that maps data straight to an estimate, for one operator or, untrained, any."""
 
     def __init__(self, trained_for: dict[str, Any] | None, **config: Any) -> None:
         super().__init__()

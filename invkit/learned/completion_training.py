@@ -12,11 +12,12 @@ from invkit.arrays import Array, Shape, per_item, require_finite, to_numpy, to_t
 from invkit.learned.completion_net import CompletingNetwork
 from invkit.learned.training import TrainingLog, TrainingPlan, train
 from invkit.operators import Cosine, Fourier, Hadamard, Operator
+from invkit.operators.orders import first, ranked
 
 _SHIFT = 4
 _ZOOMS = (1.0, 1.3, 1.7, 2.2, 3.0)
 _NOISY_SHARE = 0.15
-_NOISE_RANGE = 0.02, 1.5
+_FAINTEST_NOISE, _STRONGEST_NOISE = 0.02, 1.5
 
 
 def patterns_by_variance(images: Array, count: int, kind: type = Hadamard) -> Operator:
@@ -30,7 +31,7 @@ def patterns_by_variance(images: Array, count: int, kind: type = Hadamard) -> Op
 
     Examples
     --------
-    >>> stripes = np.random.default_rng(0).normal(size=(20, 1, 1)) * [[1, 1, -1, -1]] * np.ones((4, 1))
+    >>> stripes = np.arange(20).reshape(-1, 1, 1) * np.tile([1, 1, -1, -1], (4, 1))
     >>> ik.patterns_by_variance(stripes, 1).sequencies
     array([1])
     """
@@ -47,11 +48,10 @@ def patterns_by_variance(images: Array, count: int, kind: type = Hadamard) -> Op
     if kind is Hadamard:
         scores = scores[np.argsort(whole.sequencies)].reshape(shape)
     if kind is not Fourier:
-        return kind(shape, count, scores)
+        return (Hadamard if kind is Hadamard else Cosine)(shape, count, scores)
     places = np.arange(scores.size).reshape(shape)
     scores[np.roll(np.flip(places), 1, (0, 1)) < places] = -1
-    chosen = Cosine(shape, count, scores).kept
-    return Fourier(shape, np.isin(places, chosen and to_numpy(chosen.value)), real=True)
+    return Fourier(shape, np.isin(places, first(ranked(shape, scores), count)), real=True)
 
 
 class Views:
@@ -126,7 +126,10 @@ def train_completion(
     def loss(rng: np.random.Generator) -> Tensor:
         truths = draw(batch, rng).to(plan.device)
         y = operator.apply(truths)
-        levels = np.exp(rng.uniform(*np.log(_NOISE_RANGE), batch)) * operator.rough_norm
+        levels = (
+            np.exp(rng.uniform(np.log(_FAINTEST_NOISE), np.log(_STRONGEST_NOISE), batch))
+            * operator.rough_norm
+        )
         noise = truths.new_tensor(levels * (rng.random(batch) < _NOISY_SHARE))
         draws = torch.randn(y.shape, dtype=y.dtype, generator=_generator(rng)).to(y.device)
         errors = (network(y + per_item(noise, y) * draws, noise) - truths).square().mean((1, 2))

@@ -1,6 +1,7 @@
 """The orders in which a single-pixel camera shows its patterns."""
 
 from functools import reduce
+from numbers import Integral
 
 import numpy as np
 
@@ -27,6 +28,13 @@ def ranked(sides: Shape, order: str | Array) -> np.ndarray:
         "cake": lambda: [diagonal, (grid + 1).prod(0)],
     }
     return np.lexsort(keys[order]())
+
+
+def first(places: np.ndarray, count: int | None) -> np.ndarray:
+    """The first `count` of `places`, or all."""
+    if count is not None and not (isinstance(count, Integral) and 1 <= count <= len(places)):
+        raise ValueError(f"count must be a whole number from 1 to {len(places)}, found {count!r}")
+    return places[:count].copy()
 
 
 def scores_for(sides: Shape, places: Array) -> np.ndarray:

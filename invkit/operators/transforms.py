@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -21,7 +20,7 @@ from invkit.operators.bases import (
     WalshBasis,
 )
 from invkit.operators.diagonal import Diagonal
-from invkit.operators.orders import natural_index, ranked, scores_for
+from invkit.operators.orders import first, natural_index, ranked, scores_for
 
 
 class Sampled(Operator):
@@ -73,12 +72,6 @@ def _all_axes(shape: Shape) -> tuple[int, ...]:
     return tuple(range(-len(shape), 0))
 
 
-def _first(places: np.ndarray, count: int | None) -> np.ndarray:
-    if count is not None and not (isinstance(count, Integral) and 1 <= count <= len(places)):
-        raise ValueError(f"count must be a whole number from 1 to {len(places)}, found {count!r}")
-    return places[:count].copy()
-
-
 class Hadamard(Sampled):
     """The first `count` orthonormal Walsh-Hadamard coefficients: a single-pixel camera.
 
@@ -121,7 +114,7 @@ class Hadamard(Sampled):
                 )
         natural = natural_index(sides)
         is_natural = isinstance(order, str) and order == "natural"
-        self.sequencies = _first(np.argsort(natural) if is_natural else ranked(sides, order), count)
+        self.sequencies = first(np.argsort(natural) if is_natural else ranked(sides, order), count)
         super().__init__(WalshBasis(sides, _all_axes(sides)), natural[self.sequencies])
         # Rows of Sylvester's matrix at multiples of n are constant over n neighbours.
         self._sides = (1, *sides)[-2:]
@@ -172,7 +165,7 @@ class Cosine(Sampled):
         self, shape: int | Iterable[int], count: int | None = None, order: str | Array = "zigzag"
     ) -> None:
         sides = to_shape(shape)
-        kept = None if count is None else _first(ranked(sides, order), count)
+        kept = None if count is None else first(ranked(sides, order), count)
         super().__init__(CosineBasis(sides, _all_axes(sides)), kept)
 
 

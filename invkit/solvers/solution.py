@@ -61,5 +61,5 @@ class Solution:
 
     @cached_property
     def std(self) -> Array | None:
-        """The standard deviation of each entry of `x`, for `Completion`; worked out on first use."""
+        """For `Completion`, the standard deviation of each entry of `x`; found on first use."""
         return self.find_std() if self.find_std else None
