@@ -24,7 +24,7 @@ def to_tensor(values: Array, name: str) -> Tensor:
         if np.ma.is_masked(values):
             raise ValueError(f"{name} has masked entries; fill them, and leave them out with Mask")
         array = np.asarray(values)
-        if array.dtype.kind not in "biufc":
+        if array.dtype.kind not in "biufc" or array.dtype.char in "gG":
             raise ValueError(f"{name} must be an array of numbers, found {type(values).__name__}")
         values = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
     if values.is_complex():

@@ -64,7 +64,9 @@ def test_train_resume_and_use(tmp_path):
     (tmp_path / "broken.jpg").write_text("?")
     first = run("train denoiser . -o mine.safetensors --steps 2 --start-from denoiser")
     assert first.output.count("skipped") == 2
-    assert "3 steps" in run("train denoiser . -o mine.safetensors --steps 3").output
+    assert "another run" in run("train denoiser . -o mine.safetensors --steps 3").output
+    longer = run("train denoiser . -o mine.safetensors --steps 3 --start-from denoiser")
+    assert "3 steps" in longer.output
     assert run("denoise 128.png -o clean.png --model mine.safetensors").exit_code == 0
 
 

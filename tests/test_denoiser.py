@@ -161,3 +161,40 @@ def test_gradients_pass_through():
 def test_bad_denoisers(prior, solver, words):
     with pytest.raises(ValueError, match=words):
         ik.tasks.denoise(COLOUR, prior, solver=solver)
+
+
+HOLES = np.random.default_rng(0).random((64, 64)) < 0.5
+
+
+@pytest.mark.parametrize(
+    "A",
+    [
+        ik.Mask(255.0 * HOLES),
+        ik.as_operator(ik.Mask(HOLES).to_pylops()),
+        ik.stack([ik.Mask(HOLES), ik.Mask(HOLES)]),
+        ik.Blur(gaussian(), (64, 64), "zero"),
+        ik.as_operator(ik.Blur(shake(), (64, 64)).to_pylops()),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("offset", [0, 100])
+def test_holes_and_dark_borders_are_not_taken_for_detail(A, offset):
+    truth = photo(64, dtype="f8") + offset
+    sigma = 0.01 * A.norm()
+    y = noisy(A @ truth, sigma)
+    learned, tv = (ik.solve(A, y, prior, noise=sigma).x for prior in (ik.Denoiser(), ik.TV()))
+    assert psnr(learned, truth) > psnr(tv, truth) - 0.3
+
+
+def test_a_module_is_left_as_it_was():
+    module = torch.nn.Sequential(torch.nn.BatchNorm2d(1), torch.nn.Dropout())
+    assert_allclose(ik.tasks.denoise(GREY, ik.Denoiser(module)).x, GREY, atol=1e-4)
+    assert module.training
+    assert module[0].num_batches_tracked == 0
+
+
+def test_sigma_is_passed_by_name():
+    def shrink(image, patch_size=7, sigma=0.0):
+        return image * (patch_size == 7 and sigma > 0)
+
+    assert_allclose(ik.tasks.denoise(GREY, ik.Denoiser(shrink), noise=0.1).x, GREY, atol=1e-6)

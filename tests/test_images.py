@@ -61,10 +61,12 @@ def test_other_modes_become_what_they_show(tmp_path, name, mode):
         )
 
 
-@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.jpg"])
-def test_the_colour_profile_is_kept(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("a.png", "u1"), ("a.png", "u2"), ("a.tif", "u1"), ("a.jpg", "u1")]
+)
+def test_the_colour_profile_is_kept(tmp_path, name, dtype):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
-    pixels = np.zeros((5, 7, 3), "u1")
+    pixels = np.zeros((5, 7, 3), dtype)
     write_image(tmp_path / name, pixels, Picture(pixels, True, profile=profile))
     assert read_image(tmp_path / name).profile == profile
 

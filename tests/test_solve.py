@@ -223,3 +223,63 @@ def test_a_prox_that_fails_is_not_passed_on():
 
     with pytest.raises(ValueError, match="no longer finite"):
         ik.solve(ik.Identity(4), np.ones(4), Broken())
+
+
+@pytest.mark.parametrize("loss", [ik.Huber(), ik.AbsoluteError(), ik.Poisson()], ids=repr)
+@pytest.mark.parametrize("name", ["denoise", "deblur"])
+def test_a_blank_item_spoils_nothing(name, loss):
+    y = np.abs(noisy(PROBLEMS[name] @ X, 0.02))
+    found = ik.solve(PROBLEMS[name], np.stack([y, 0 * y]), ik.TV(), loss=loss)
+    assert psnr(found.x[0], X) > 21
+    assert_allclose(found.x[1], 0, atol=1e-9)
+
+
+def test_items_of_very_different_scale_all_converge():
+    y = noisy(X, 0.05)
+    assert ik.solve(PROBLEMS["denoise"], np.stack([y, 1e-3 * y]), ik.TV(0.05)).steps < 500
+
+
+@pytest.mark.parametrize("name", ["hadamard", "deblur"])
+def test_finished_items_are_dropped_without_a_trace(name):
+    A = PROBLEMS[name]
+    y = np.stack([noisy(A @ X.astype("f8"), 0.002 * 2**k, k) for k in range(6)])
+    weights = 2e-4 * 3.0 ** np.arange(6)
+    together = ik.solve(A, y, ik.TV(weights) + ik.NonNegative())
+    alone = [ik.solve(A, y[k], ik.TV(weights[k]) + ik.NonNegative()) for k in range(6)]
+    assert len({found.steps for found in alone}) > 1
+    assert_allclose(together.x, [found.x for found in alone], atol=1e-8)
+
+
+def test_gradients_reach_the_factor_of_an_operator():
+    def size(factor):
+        y = torch.tensor(photo(32, dtype="f8"))
+        return ik.solve(factor * ik.Identity((32, 32)), y, ik.TV(0.03), tol=1e-6).x.square().sum()
+
+    factor = torch.tensor(0.3, dtype=torch.float64, requires_grad=True)
+    size(factor).backward()
+    assert float(factor.grad) == pytest.approx(float(size(0.3001) - size(0.2999)) / 2e-4, rel=1e-2)
+
+
+def test_an_operator_follows_parameters_that_are_being_learned():
+    matrix, factor = torch.eye(3).requires_grad_(), torch.tensor(1.0, requires_grad=True)
+    A = factor * ik.Matrix(matrix)
+    assert A.norm() == pytest.approx(1)
+    with torch.no_grad():
+        matrix *= 2
+        factor *= 3
+    assert A.norm() == pytest.approx(6)
+
+
+@pytest.mark.parametrize("prior", [None, ik.TV(0.01), ik.L1(0.01)], ids=repr)
+def test_an_operator_that_knows_only_float32(prior):
+    matrix = torch.randn(30, 20, generator=torch.Generator().manual_seed(0))
+
+    class Product(ik.Operator):
+        def apply(self, x):
+            return x @ matrix.T
+
+        def adjoint(self, y):
+            return y @ matrix
+
+    y = matrix.sum(1)
+    assert_allclose(ik.solve(Product(20, 30), y, prior).x, 1, atol=0.01)

@@ -95,3 +95,12 @@ def test_clipped_and_blank_parts_do_not_hide_the_noise():
 def test_clean_drawing_is_left_alone():
     drawing = np.pad(np.ones((30, 20)), 20)
     assert psnr(ik.tasks.denoise(drawing, ik.TV()).x, drawing) > 70
+
+
+@pytest.mark.parametrize("prior", [ik.TV(), ik.TV() + ik.NonNegative(), ik.Denoiser()], ids=repr)
+@pytest.mark.parametrize("loss", [ik.AbsoluteError(), ik.Huber()], ids=repr)
+@pytest.mark.parametrize(("height", "share"), [(1, 0.05), (10, 0.01), (30, 0.05), (65535, 0.01)])
+def test_hot_pixels_of_any_height_are_removed(height, share, loss, prior):
+    truth = photo(64)
+    y = np.where(np.random.default_rng(0).random(truth.shape) < share, height, noisy(truth, 0.01))
+    assert psnr(ik.tasks.denoise(y, prior, loss=loss, max_steps=1500).x, truth) > 23

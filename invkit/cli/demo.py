@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from invkit.cli.paths import NEW_FILE, require_output
+from invkit.cli.arguments import NEW_FILE, require_output
 
 
 @click.command()

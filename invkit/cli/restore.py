@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import invkit as ik
-from invkit.cli.paths import EXISTING_FILE, NEW_FILE, require_output
+from invkit.cli.arguments import EXISTING_FILE, NEW_FILE, require_output, with_options
 
 if TYPE_CHECKING:
     from invkit.io.images import Picture
@@ -26,14 +26,8 @@ _OPTIONS = [
 ]
 
 
-def _with_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
 @click.command()
-@_with_options
+@with_options(*_OPTIONS)
 @click.option("--psf", type=EXISTING_FILE, required=True, help="A picture of the blur of a point.")
 def deblur(psf: Path, **options: Any) -> None:
     """Sharpen a photo or a volume whose blur is known."""
@@ -51,7 +45,7 @@ def deblur(psf: Path, **options: Any) -> None:
 
 
 @click.command()
-@_with_options
+@with_options(*_OPTIONS)
 def denoise(**options: Any) -> None:
     """Remove the noise from a photo."""
 

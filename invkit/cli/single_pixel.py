@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 import invkit as ik
-from invkit.cli.paths import EXISTING_FILE, NEW_FILE, require_output
+from invkit.cli.arguments import EXISTING_FILE, NEW_FILE, require_output
 
 if TYPE_CHECKING:
     import numpy as np
@@ -117,7 +117,7 @@ def single_pixel(
     from invkit.io.images import Picture, require_writable, write_image
     from invkit.io.readings import read_index, read_readings
 
-    require_output(output, readings, index, Path(model) if model and Path(model).exists() else None)
+    require_output(output, readings, index, model)
     if (index or grid) and (size or order or (index and grid)):
         raise ValueError("--index and --grid each say which patterns were shown; give nothing else")
     values, has_halves = read_readings(readings, decimal)

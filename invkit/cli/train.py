@@ -1,13 +1,13 @@
 """``invkit train``."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import invkit as ik
-from invkit.cli.paths import NEW_FILE, require_output
+from invkit.cli.arguments import NEW_FILE, require_output, with_options
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,13 +33,8 @@ def train() -> None:
     """Train a network on a folder of pictures."""
 
 
-def _training_command(command: Callable[..., None]) -> click.Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return train.command()(command)
-
-
-@_training_command
+@train.command()
+@with_options(*_OPTIONS)
 @click.option("--start-from", help="Weights to go on from: a file, or 'denoiser' for the bundled.")
 def denoiser(folder: Path, output: Path, start_from: str | None, **options: Any) -> None:
     """Train the denoiser on the clean pictures in FOLDER."""
@@ -47,14 +42,16 @@ def denoiser(folder: Path, output: Path, start_from: str | None, **options: Any)
 
     from invkit.learned.denoiser_training import PATCH
 
-    plan = _plan(output, **options)
+    plan = _plan(output, [folder.resolve().name, start_from], **options)
+    require_output(output, start_from)
     torch.manual_seed(plan.seed)
     model = ik.load(start_from).requires_grad_() if start_from else ik.DenoisingUNet()
     log = ik.train_denoiser(model, list(_pictures(folder, PATCH)), plan)
     _finish(model, log, output)
 
 
-@_training_command
+@train.command()
+@with_options(*_OPTIONS)
 @click.option(
     "--size", type=click.IntRange(4, 1024), default=64, show_default=True, help="Pixels a side."
 )
@@ -89,7 +86,9 @@ def completion(
     import numpy as np
     import torch
 
-    plan = _plan(output, **options)
+    plan = _plan(
+        output, [*(p.resolve().name for p in (folder, *also)), size, count, patterns], **options
+    )
     require_output(output, folder, *also)
     own, *others = (_grey_pictures(source, size) for source in (folder, *also))
     held_out, own = own[::25], [picture for index, picture in enumerate(own) if index % 25]
@@ -132,13 +131,15 @@ def _finish(model: Any, log: "TrainingLog", output: Path) -> None:
     click.echo(f"wrote {output}: {log.step} steps, {log.scores[-1][1]:.2f} dB on held-out pictures")
 
 
-def _plan(output: Path, checkpoint: Path | None, **options: Any) -> "ik.TrainingPlan":
+def _plan(
+    output: Path, run: list[Any], checkpoint: Path | None, **options: Any
+) -> "ik.TrainingPlan":
     checkpoint = checkpoint or output.with_name(f"{output.name}.ckpt")
-    require_output(output, checkpoint if checkpoint.exists() else None)
+    require_output(output, checkpoint)
     require_output(checkpoint)
     given = {name: value for name, value in options.items() if value is not None}
     budget: dict[str, Any] = {} if given.keys() & {"steps", "minutes"} else {"minutes": 10}
-    return ik.TrainingPlan(checkpoint=checkpoint, **(given | budget))
+    return ik.TrainingPlan(checkpoint=checkpoint, label=" ".join(map(str, run)), **(given | budget))
 
 
 def _pictures(folder: Path, smallest: int) -> Iterator["Tensor"]:

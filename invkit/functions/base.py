@@ -23,6 +23,11 @@ class Domain(NamedTuple):
     channel_axis: int | None = None
     wraps: bool = False
 
+    @classmethod
+    def of(cls, operator: Operator) -> Domain:
+        """That of the operator's input."""
+        return cls(operator.in_shape, operator.channel_axis, operator.wraps)
+
     def identity(self) -> Identity:
         """The identity on such arrays."""
         return Identity(self.shape, self.channel_axis)
@@ -46,6 +51,10 @@ class Term(Batched):
         """A term from a user's weight, where None leaves the choice to `solve`."""
         number = to_tensor(math.nan if weight is None else weight, "weight")
         return cls(function, operator, number.double())
+
+    def for_batch(self, y: Tensor) -> Term:
+        """The term with its weight as a vector, on the device of `y`."""
+        return replace(self, weight=self.weight.reshape(-1).to(y.device))
 
     @property
     def is_open(self) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from invkit.arrays import require_non_negative, rms
+from invkit.arrays import require_non_negative, rms, to_tensor
 from invkit.functions.base import Function
 from invkit.functions.constraints import Point
 from invkit.functions.penalties import Divergence, Magnitudes, RoundedMagnitudes, Squares
@@ -69,9 +69,13 @@ class Huber(Loss):
 
     def around(self, y: Tensor, noise: NoiseLevel) -> Function:
         if self.delta is not None:
-            return RoundedMagnitudes(y.new_full((1,), self.delta, dtype=torch.float64), y)
+            return RoundedMagnitudes(
+                to_tensor(self.delta, "delta").to(y.device, torch.float64).view(1), y
+            )
         # Noise-free data would make the loss vanish altogether.
-        return RoundedMagnitudes(torch.maximum(1.345 * noise(), 1e-4 * rms(y.detach())), y)
+        typical = y.detach().abs().flatten(1).median(1).values.double()
+        knee = torch.maximum(1.345 * noise(), 1e-4 * typical)
+        return RoundedMagnitudes(torch.where(knee > 0, knee, 1e-4 * rms(y.detach()) + 1e-12), y)
 
 
 @dataclass(frozen=True)

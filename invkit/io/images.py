@@ -1,17 +1,19 @@
 """Pictures and volumes in PNG, TIFF, JPEG, WebP, BMP and NumPy files, at their own bit depth."""
 
 import math
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, PngImagePlugin
 
 from invkit.io.files import FilePath, atomic_write
 
 MOST_VALUES = 2**29
+_PNG_HEADER_BYTES = 33
 _TIFF = (".tif", ".tiff")
 _EIGHT_BIT = (".jpg", ".jpeg", ".webp", ".bmp")
 SUFFIXES = (".png", *_TIFF, *_EIGHT_BIT, ".npy")
@@ -62,7 +64,7 @@ def read_array(path: FilePath) -> np.ndarray:
 
 def _read_array(path: Path) -> Picture:
     values = read_array(path)
-    return _assemble(values, values.ndim == 3 and values.shape[-1] in (3, 4))
+    return _assemble(values, values.ndim == 3 and values.shape[-1] == 3)
 
 
 def _read_tiff(path: Path) -> Picture:
@@ -80,6 +82,8 @@ def _read_tiff(path: Path) -> Picture:
 def _read_photo(path: Path) -> Picture:
     with Image.open(path) as image:
         _require_size((*image.size, len(image.getbands())))
+        if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # MPO adds only previews.
+            raise ValueError("it has several frames; save one, or a grey TIFF stack")
         # A profile of inks does not describe the RGB that they are turned into.
         profile = None if image.mode == "CMYK" else image.info.get("icc_profile")
         if image.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits.
@@ -119,7 +123,7 @@ def require_writable(path: FilePath, like: Picture) -> None:
     suffix, dtype = Path(path).suffix.lower(), like.pixels.dtype
     if suffix not in SUFFIXES:
         raise ValueError(f"cannot write {path}: the name must end in one of {', '.join(SUFFIXES)}")
-    if suffix in (*_TIFF, ".npy"):
+    if suffix in _TIFF or (suffix == ".npy" and like.alpha is None):
         return
     keeps_depth = dtype == np.uint8 or (dtype == np.uint16 and suffix == ".png")
     if not (like.is_flat and keeps_depth and (like.alpha is None or suffix in (".png", ".webp"))):
@@ -152,8 +156,17 @@ def write_image(path: FilePath, values: np.ndarray, like: Picture) -> None:
                 iccprofile=like.profile,
             )
         elif dtype == np.uint16 and values.ndim == 3:
-            scratch.write_bytes(imagecodecs.png_encode(np.ascontiguousarray(values)))
+            _write_deep_png(scratch, values, like.profile)
         else:
             Image.fromarray(values).save(
                 scratch, icc_profile=like.profile, quality=95, lossless=True
             )
+
+
+def _write_deep_png(path: Path, values: np.ndarray, profile: bytes | None) -> None:
+    content = imagecodecs.png_encode(np.ascontiguousarray(values))
+    with path.open("wb") as file:
+        file.write(content[:_PNG_HEADER_BYTES])
+        if profile:
+            PngImagePlugin.putchunk(file, b"iCCP", b"profile\0\0" + zlib.compress(profile))
+        file.write(content[_PNG_HEADER_BYTES:])

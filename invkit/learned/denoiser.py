@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from os import PathLike
@@ -135,7 +136,7 @@ class _OwnNetwork(_OfPlanes):
         return v + (clean - v) * per_item((sigma / level).square(), v)
 
     def pictures(self, images: Tensor, sigma: Tensor, turn: int) -> Tensor:
-        network = self.network or _bundled(images.device)
+        network = (self.network or _bundled(images.device)).to(images.device)
         flipped = [axis for bit, axis in enumerate((-1, -2)) if turn >> bit & 1]
 
         def view(tile: Tensor, level: Tensor) -> Tensor:
@@ -175,12 +176,29 @@ def _checked(result: Any, given: Tensor) -> Tensor:
     return clean.to(given)
 
 
+def _is_blind(function: Callable[..., Any]) -> bool:
+    """Whether it takes the picture alone."""
+    kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
+    return kinds == [inspect.Parameter.POSITIONAL_OR_KEYWORD]
+
+
+@contextmanager
+def _evaluating(module: nn.Module) -> Iterator[None]:
+    """Dropout would make results differ, and batch statistics would be overwritten."""
+    modes = {part: part.training for part in module.modules()}
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, mode in modes.items():
+            part.training = mode
+
+
 class _Module(_OfPlanes):
     def __init__(self, module: nn.Module, channel_axis: int | None) -> None:
         super().__init__(channel_axis)
         self.module = module
-        kinds = [p.kind for p in inspect.signature(module.forward).parameters.values()]
-        self.is_blind = kinds == [inspect.Parameter.POSITIONAL_OR_KEYWORD]
+        self.is_blind = _is_blind(module.forward)
 
     def denoise(self, v: Tensor, sigma: Tensor, low: Tensor, span: Tensor, turn: int) -> Tensor:
         return _scaled(lambda x, level: self.planes(x, level, turn), v, sigma, low, span)
@@ -188,7 +206,7 @@ class _Module(_OfPlanes):
     def pictures(self, images: Tensor, sigma: Tensor, turn: int) -> Tensor:
         like = next(self.module.parameters(), images)
         results = []
-        with torch.set_grad_enabled(tracks_gradient(images)):
+        with torch.set_grad_enabled(tracks_gradient(images)), _evaluating(self.module):
             for image, level in zip(images.split(1), sigma.split(1), strict=True):
                 arguments = [image] if self.is_blind else [image, level]
                 results.append(_checked(self.module(*(a.to(like) for a in arguments)), image))
@@ -197,7 +215,7 @@ class _Module(_OfPlanes):
 
 @dataclass(frozen=True)
 class _Callable(Denoising):
-    function: Callable[[np.ndarray, float], Array]
+    function: Callable[..., Array]
 
     def denoise(self, v: Tensor, sigma: Tensor, low: Tensor, span: Tensor, turn: int) -> Tensor:
         if tracks_gradient(v):
@@ -206,4 +224,10 @@ class _Callable(Denoising):
 
     def _each(self, images: Tensor, sigma: Tensor) -> Tensor:
         pairs = zip(images, sigma.tolist(), strict=True)
-        return torch.stack([_checked(self.function(x.numpy(force=True), s), x) for x, s in pairs])
+        return torch.stack([_checked(self._call(x.numpy(force=True), s), x) for x, s in pairs])
+
+    def _call(self, image: np.ndarray, sigma: float) -> Array:
+        # By name, since in scikit-image it is seldom the second.
+        if "sigma" in inspect.signature(self.function).parameters:
+            return self.function(image, sigma=sigma)
+        return self.function(image) if _is_blind(self.function) else self.function(image, sigma)

@@ -36,6 +36,8 @@ class TrainingPlan:
         A file that is rewritten at every validation, and resumed from if it exists.
     validate_every
         Steps between validations.
+    label
+        Names the data. A checkpoint is resumed only under the same label and seed.
     is_classic
         Use plain Adam, and divide the rate by 5 after each third of the budget.
     """
@@ -48,6 +50,7 @@ class TrainingPlan:
     checkpoint: FilePath | None = None
     validate_every: int = 500
     is_classic: bool = False
+    label: str = ""
     progress: bool = True
 
     def __post_init__(self) -> None:
@@ -139,13 +142,20 @@ def _save(plan: TrainingPlan, model: nn.Module, optimizer: Optimizer, log: Train
     if plan.checkpoint is not None:
         tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
         tensors |= {f"optimizer/{name}": value for name, value in optimizer.state().items()}
-        write_tensors(plan.checkpoint, "checkpoint", tensors, log=asdict(log))
+        write_tensors(
+            plan.checkpoint, "checkpoint", tensors, log=asdict(log), run=[plan.label, plan.seed]
+        )
 
 
 def _resume(plan: TrainingPlan, model: nn.Module, optimizer: Optimizer) -> TrainingLog:
     if plan.checkpoint is None or not Path(plan.checkpoint).exists():
         return TrainingLog()
     tensors, info = read_tensors(plan.checkpoint, "checkpoint")
+    if info.get("run") != [plan.label, plan.seed]:
+        raise ValueError(
+            f"the checkpoint {plan.checkpoint} is of another run, with data and seed "
+            f"{info.get('run')}; delete it, or name a new one"
+        )
 
     def part(prefix: str) -> dict[str, Tensor]:
         return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}

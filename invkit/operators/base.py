@@ -134,24 +134,32 @@ class Operator:
 
     def norm(self) -> float:
         """The largest singular value: exact given structure, else at most 0.3% above it."""
-        return self._norm
+        key = self.mean_gain if self._is_learned else None
+        if vars(self).get("_norm", (0.0,))[:1] != (key,):
+            with torch.no_grad():
+                gram = self.gram().diagonalised()
+                squared = gram.largest if gram else probing.largest_gram_eigenvalue(self)
+            self._norm = key, math.sqrt(squared)
+        return self._norm[1]
 
     @property
     def rough_norm(self) -> float:
         """Roughly the norm, found without iterating where possible: a scale, not a bound."""
         return self.norm()
 
-    @cached_property
+    @property
     def mean_gain(self) -> float:
         """The factor by which white noise in x is stretched."""
-        probe = white_noise((1, *self.in_shape), torch.zeros(()))
-        return float(norm(self.apply(probe).detach()) / norm(probe))
+        if "_mean_gain" not in vars(self) or self._is_learned:
+            probe = white_noise((1, *self.in_shape), torch.zeros(()))
+            self._mean_gain = float(norm(self.apply(probe).detach()) / norm(probe))
+        return self._mean_gain
 
     @cached_property
-    @torch.no_grad()
-    def _norm(self) -> float:
-        gram = self.gram().diagonalised()
-        return math.sqrt(gram.largest if gram else probing.largest_gram_eigenvalue(self))
+    def _is_learned(self) -> bool:
+        """Whether it holds a tensor that an optimiser may change, so that nothing stays known."""
+        with torch.enable_grad():
+            return self.apply(torch.zeros(1, *self.in_shape)).requires_grad
 
     def rough_inverse(self, y: Tensor) -> Tensor | None:
         """A cheap estimate of x from the data, for solvers to start at, if one is known."""
@@ -186,6 +194,9 @@ class Operator:
         # A result is never the caller's own array, which they may go on to overwrite.
         result = result.clone() if result is x else result
         return in_kind_of(other, result.reshape(*batch, *self.out_shape))
+
+    def __rmatmul__(self, other: Any) -> Operator:
+        return foreign.as_operator(other, in_shape=self.out_shape) @ self
 
     def __add__(self, other: Any) -> Operator:
         return algebra.add(self, foreign.as_operator(other, self.in_shape, self.out_shape))

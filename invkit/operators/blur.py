@@ -108,6 +108,8 @@ class Blur(Operator):
         if psf.sum().abs() <= psf.abs().sum() / 2:
             return None
         x = y / psf.sum()
+        if self.boundary == "zero":  # Undo the dark border.
+            x = x / (self.apply(torch.ones_like(y[:1].real)) / psf.sum()).clamp(min=0.1)
         if self.boundary == "valid":
             before = [0] * len(self.in_shape)
             for axis, taps in zip(self.spatial_axes, psf.shape, strict=True):

@@ -26,15 +26,14 @@ class Diagonal(Operator):
         self._relatives: dict[str, Diagonal] = {}
         if self.is_scalar and not eigenvalues.requires_grad and eigenvalues != 0:
             self.row_gain = float(eigenvalues.abs()) ** 2
-        if self.is_scalar:
-            self.mean_gain = self.largest
         if self.basis == Basis(basis.shape[:1]):
             self.bandwidth = 0
 
     @staticmethod
     def scalar(shape: Shape, factor: complex | Tensor) -> Diagonal:
         """`factor` times the identity."""
-        value = widen(to_tensor(factor, "the factor"))
+        value = to_tensor(factor, "the factor")
+        value = value if value.requires_grad else widen(value).clone()
         require_finite(value, "the factor")
         return Diagonal(Basis(shape), value)
 
@@ -42,6 +41,13 @@ class Diagonal(Operator):
     def largest(self) -> float:
         """The greatest magnitude among the eigenvalues."""
         return float(self.eigenvalues.value.detach().abs().max())
+
+    def norm(self) -> float:
+        return self.largest
+
+    @property
+    def mean_gain(self) -> float:
+        return self.largest if self.is_scalar else super().mean_gain
 
     def apply(self, x: Tensor) -> Tensor:
         return self.basis.multiply(x, self.eigenvalues.like(x))

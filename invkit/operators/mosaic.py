@@ -10,6 +10,7 @@ from invkit.arrays import ratio, require_choice, to_shape, zeros
 from invkit.operators.base import Operator
 from invkit.operators.bases import Basis
 from invkit.operators.diagonal import Diagonal
+from invkit.operators.pixelwise import picked_pixels
 
 
 class Mosaic(Operator):
@@ -57,8 +58,7 @@ class Mosaic(Operator):
         return x
 
     def gram(self) -> Operator:
-        kept = self.adjoint(torch.ones(1, *self.out_shape, dtype=torch.float64))
-        return Diagonal(Basis(self.in_shape), kept[0])
+        return picked_pixels(self)
 
     def weighted_gram(self, weights: Diagonal) -> Diagonal | None:
         if weights.basis != Basis(self.out_shape):

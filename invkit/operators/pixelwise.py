@@ -43,6 +43,12 @@ def fill_gaps(values: Tensor, known: Tensor, axes: Sequence[int]) -> Tensor:
     return ratio(values, known, means)
 
 
+def picked_pixels(operator: Operator) -> Diagonal:
+    """The Gram operator of one that only picks out some pixels."""
+    kept = operator.adjoint(torch.ones(1, *operator.out_shape, dtype=torch.float64))
+    return Diagonal(Basis(operator.in_shape), kept[0])
+
+
 class Identity(Diagonal):
     """The operator of denoising: it measures every pixel as it is.
 
@@ -84,7 +90,9 @@ class Mask(Operator):
         self.bandwidth = 0 if values.ndim == 1 else None
         if not values.requires_grad:
             self.measured = None if values.all() else values != 0
-            self.row_gain = 1.0 if ((values == 0) | (values == 1)).all() else None
+            sizes = values.abs()
+            is_even = bool(((sizes == 0) | (sizes == sizes.max())).all() and sizes.any())
+            self.row_gain = float(sizes.max()) ** 2 if is_even else None
 
     def apply(self, x: Tensor) -> Tensor:
         return x * self.weights.like(x)
@@ -94,10 +102,10 @@ class Mask(Operator):
     def diagonalised(self) -> Diagonal:
         return Diagonal(Basis(self.in_shape), widen(self.weights.value))
 
-    def rough_inverse(self, y: Tensor) -> Tensor | None:
-        if self.row_gain is None:
-            return None
-        return fill_gaps(self.apply(y), self.weights.like(y), self.spatial_axes)
+    def rough_inverse(self, y: Tensor) -> Tensor:
+        weights = self.weights.like(y)
+        is_clear = weights.abs() > 0.05 * weights.abs().max()
+        return fill_gaps(y * is_clear / weights.where(is_clear, 1), is_clear, self.spatial_axes)
 
     def noise_view(self, y: Tensor) -> Tensor:
         if self.measured is not None:
@@ -135,8 +143,7 @@ class Crop(Operator):
         return torch.nn.functional.pad(y, self._padding)
 
     def gram(self) -> Operator:
-        kept = self.adjoint(torch.ones(1, *self.out_shape, dtype=torch.float64))
-        return Diagonal(Basis(self.in_shape), kept[0])
+        return picked_pixels(self)
 
     def rough_inverse(self, y: Tensor) -> Tensor:
         return repeat_edges(y, self.in_shape, [0] * len(self.in_shape))

@@ -1,13 +1,14 @@
 """What can be learned about an operator just by applying it."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor
 
-from invkit.arrays import dot, norm, white_noise
+from invkit.arrays import Constant, dot, norm, white_noise
 from invkit.operators.base import Operator
 
 _DENSE_LIMIT = 128
@@ -44,6 +45,36 @@ def largest_gram_eigenvalue(operator: Operator) -> float:
     (value,) = eigsh(flat, 1, v0=v0, tol=_LANCZOS_TOLERANCE, return_eigenvectors=False)
     # Lanczos approaches from below, to within its tolerance.
     return float(np.real(value)) * scale * (1 + _LANCZOS_TOLERANCE)
+
+
+class _Pinned(Operator):
+    """An operator that works in one precision and place only, made to serve any."""
+
+    def __init__(self, operator: Operator, like: Tensor) -> None:
+        super().__init__(operator.in_shape, operator.out_shape, operator.channel_axis)
+        self.operator, self.like = operator, like.new_empty(0)
+
+    def apply(self, x: Tensor) -> Tensor:
+        return self._through(self.operator.apply, x)
+
+    def adjoint(self, y: Tensor) -> Tensor:
+        return self._through(self.operator.adjoint, y)
+
+    def _through(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+        return Constant(function(Constant(x).like(self.like))).like(x)
+
+
+def made_safe(operator: Operator, like: Tensor) -> Operator:
+    """A user's operator with its adjoint tested, and able to take the probes that solvers use."""
+    if operator.is_vetted:
+        return operator
+    require_adjoint(operator, like)
+    try:
+        for dtype in torch.float32, torch.float64:
+            operator.apply(torch.zeros(1, *operator.in_shape, dtype=dtype))
+    except RuntimeError:
+        return _Pinned(operator, like)
+    return operator
 
 
 @torch.no_grad()

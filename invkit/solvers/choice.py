@@ -19,7 +19,7 @@ def _is_one_prox(problem: Problem) -> bool:
     return is_round and FISTA.applies(problem)
 
 
-def _is_a_filter(problem: Problem) -> bool:
+def is_a_filter(problem: Problem) -> bool:
     """Whether the forward model damps some frequencies, which only a division makes up for."""
     bounds = [] if problem.terms[0].has_prox else problem.operator.gram_bounds()
     return any(isinstance(bound.basis, FourierBasis | CosineBasis) for bound in bounds)
@@ -31,7 +31,7 @@ _TABLE: list[tuple[Callable[[Problem], bool], Solver]] = [
     (is_factorisable, ADMM()),
     (lambda problem: is_denoising(problem) and problem.is_flattening, ADMM()),
     (is_denoising, PrimalDual()),
-    (_is_a_filter, ADMM()),
+    (is_a_filter, ADMM()),
     (FISTA.applies, FISTA()),
 ]
 

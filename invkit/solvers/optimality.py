@@ -50,7 +50,7 @@ class Optimality(Batched):
     more than `best_rate` is believed.
     """
 
-    per_item = ("problem", "convexity", "objective", "pace")
+    per_item = ("problem", "convexity", "objective", "pace", "outlier_cost")
     objective: Tensor
 
     def __init__(self, problem: Problem, smooth: Sequence[Term], best_rate: float) -> None:
@@ -60,6 +60,7 @@ class Optimality(Batched):
         self.convexity = torch.as_tensor(sum(curvatures))
         self.is_certain = bool((self.convexity > 0).all())
         self.tolerance = 1e-4 if self.is_certain else 1e-3
+        self.outlier_cost = problem.outlier_cost()
         self.times: list[int] = []
         self.pace: Tensor | None = None
 
@@ -72,15 +73,17 @@ class Optimality(Batched):
         check: Callable[[], Conditions],
     ) -> Assessment:
         """Assess `x`, calling `check` only if some item may have met `tol`."""
-        fall = ratio(self._fall_to_come(steps, objective), objective.abs())
+        # Huge outliers would make any error look small beside the objective.
+        scale = (objective - self.outlier_cost).abs()
+        fall = ratio(self._fall_to_come(steps, objective), scale)
         lost = self._is_lost_in_rounding(x, objective)
         is_far = (fall > tol) & ~lost
         if is_far.all():
             return Assessment(objective, fall)
         residual, forces, slack, breach = check()
-        size, slack = norm(residual), ratio(torch.as_tensor(slack), objective.abs())
+        size, slack = norm(residual), ratio(torch.as_tensor(slack), scale)
         if self.is_certain:
-            error = slack + ratio(size.square() / (2 * self.convexity), objective.abs())
+            error = slack + ratio(size.square() / (2 * self.convexity), scale)
         else:
             # Steps that are far too short would otherwise pass for having arrived.
             imbalance = _IMBALANCE_WEIGHT * ratio(size, forces).square()

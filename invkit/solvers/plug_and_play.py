@@ -1,22 +1,24 @@
 """A denoiser in the place of a prox (Venkatakrishnan, Bouman and Wohlberg 2013)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import torch
 from torch import Tensor
 
 from invkit.arrays import per_item, ratio, require_choice, rms
-from invkit.functions import Term
+from invkit.functions import Domain, Term, Tikhonov
 from invkit.functions.denoising import Denoising
 from invkit.functions.penalties import Divergence, Squares
 from invkit.operators import Identity
 from invkit.operators.pixelwise import as_planes
 from invkit.solvers.base import Assessment, Run, Solver, Start, Tolerance
-from invkit.solvers.choice import choose_solver
+from invkit.solvers.choice import choose_solver, is_a_filter
 from invkit.solvers.driver import drive
 from invkit.solvers.fista import total_curvature
-from invkit.solvers.problem import Problem, add_up, is_quadratic
+from invkit.solvers.least_squares import LeastSquares
+from invkit.solvers.primal_dual import is_denoising
+from invkit.solvers.problem import Problem, add_up
 
 # Noise levels of the schedule, as shares of the picture's range.
 _HIGHEST_LEVEL = 0.2
@@ -75,11 +77,10 @@ class PlugAndPlay(Solver):
             raise ValueError("PlugAndPlay needs exactly one Denoiser in the prior, of x itself")
         convex = problem.with_terms(term for term in problem.terms if term is not learned[0])
         scheme = _SCHEMES[self.scheme]
-        gram = problem.operator.gram().diagonalised()
-        sees_all = gram is not None and gram.is_scalar and is_quadratic(problem.terms[0])
+        sees_all = is_denoising(problem)
         if self == PlugAndPlay() and sees_all and len(convex.constraints) == len(convex.terms) - 1:
             scheme = _OnePass
-        return scheme(convex, learned[0], start or Start(problem.guess), self.steps)
+        return scheme(convex, learned[0], start or Start(_first_estimate(convex)), self.steps)
 
 
 class _Scheme(Run):
@@ -102,7 +103,9 @@ class _Scheme(Run):
         self.convex, self.denoiser, self.strength = convex, learned.function, learned.weight
         self.estimate, self.data_start, self.taken = start.x, start, 0
         self.scheduled = self.length = steps or self.usual_steps
-        self.low, self.span, self.variation = _ranges(convex)
+        self.low, self.span, self.variation = _ranges(
+            convex, start.x if convex.operator.rough_inverse(convex.y[:1]) is None else convex.guess
+        )
         self.gain = convex.operator.rough_norm or 1.0
         self.noise = convex.noise() / self.gain
         self.last = self.last_share * torch.maximum(self.noise, _LOWEST_LEVEL * self.variation)
@@ -132,9 +135,8 @@ class _Scheme(Run):
         pull = self.coupling * cost(self.gain * torch.maximum(self.noise, self.last / 3))
         if self.convex.has_outliers:
             # No outlier may drag a pixel further than the denoiser can take for noise.
-            far = 10 * self.gain * sigma
-            steepest = cost(far) / (2 * far)
-            pull = torch.maximum(pull, steepest * self.convex.operator.mean_gain * sigma)
+            force = self.convex.steepest_slope() * self.convex.operator.mean_gain
+            pull = torch.maximum(pull, force * sigma)
         tie = Term(Squares(v), Identity(v.shape[1:]), self.strength * pull / sigma.square())
         problem = self.convex.with_terms([*self.convex.terms, tie])
         run = choose_solver(problem).start(problem, self.data_start._replace(x=v))
@@ -142,9 +144,20 @@ class _Scheme(Run):
         return self.data_start.x
 
 
-def _ranges(problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
+def _first_estimate(problem: Problem) -> Tensor:
+    """A back-projection has holes and dark borders, which a denoiser would take for detail."""
+    operator = problem.operator
+    if operator.rough_inverse(problem.y[:1]) is not None:
+        return problem.guess
+    smoothness = Tikhonov(0.05 * operator.mean_gain**2, order=1).terms(Domain.of(operator))[0]
+    fit = replace(problem.terms[0], function=Squares(problem.y))
+    smooth = problem.with_terms([fit, smoothness.for_batch(problem.y)])
+    return drive(LeastSquares().start(smooth, None), smooth, max_steps=100).end.x
+
+
+def _ranges(problem: Problem, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each item's lowest value, its range, and its widest range within one colour."""
-    values = as_planes(problem.guess.detach(), problem.operator.channel_axis)
+    values = as_planes(x.detach(), problem.operator.channel_axis)
     values = torch.cat([values.real, values.imag], dim=1) if values.is_complex() else values
     axes = tuple(range(2, values.ndim))
     lows, highs = values.amin(axes).double(), values.amax(axes).double()
@@ -175,7 +188,7 @@ class _HalfQuadratic(_Scheme):
     def __init__(self, convex: Problem, learned: Term, start: Start, steps: int | None) -> None:
         # Missing samples fill in slowly, and since they amplify no noise, momentum is safe.
         is_sampled = convex.terms[0].has_prox and not convex.has_outliers
-        super().__init__(convex, learned, start, steps or (30 if convex.terms[0].has_prox else 16))
+        super().__init__(convex, learned, start, steps or (16 if is_a_filter(convex) else 30))
         self.momentum, self.previous = 0.5 if is_sampled else 0.0, start.x
 
     def advance(self, sigma: Tensor) -> None:

@@ -48,7 +48,7 @@ def is_denoising(problem: Problem) -> bool:
     if len(problem.terms) == 1 or not is_quadratic(loss):
         return False
     gram = loss.operator.gram().diagonalised()
-    return gram is not None and gram.is_scalar and gram.largest > 0
+    return gram is not None and gram.is_scalar and gram.row_gain is not None
 
 
 class _Proximal(Primal):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -54,7 +55,7 @@ class Problem(Batched):
     def guess(self) -> Tensor:
         """A start, and a scale: at worst the multiple of the back-projection that fits best."""
         if (estimate := self.operator.rough_inverse(self.y)) is not None:
-            return estimate
+            return _without_spikes(estimate, self.operator) if self.has_outliers else estimate
         back = self.operator.adjoint(self.y)
         image = self.operator.apply(back)
         return back * per_item(ratio(dot(back, back), dot(image, image)), back)
@@ -80,6 +81,25 @@ class Problem(Batched):
         x = self.guess.detach()
         size = torch.maximum(rms(centred(x)), 1e-3 * rms(x))
         return torch.where(size > 0, size, 1)
+
+    def steepest_slope(self) -> Tensor:
+        """How hard a gross outlier pulls, under a robust loss."""
+        far = 100 * self.contrast * self.operator.rough_norm
+        return self.misfit_cost(far) / (2 * far)
+
+    def tame(self, residual: Tensor) -> Tensor:
+        """`residual` with any outliers cut down to the size of the picture's own variation."""
+        if not self.has_outliers:
+            return residual
+        limit = per_item(2 * self.contrast * self.operator.rough_norm, residual)
+        return residual * (limit / residual.abs()).clamp(max=1)
+
+    def outlier_cost(self) -> Tensor | float:
+        """The part of the loss that comes from the sheer size of outliers, whatever x is."""
+        if not self.has_outliers:
+            return 0.0
+        loss, fit = self.terms[0].function, self.operator.apply(self.guess.detach())
+        return (loss.value(fit) - loss.value(self.y + self.tame(fit - self.y))).detach()
 
     def photon_share(self) -> Tensor:
         """For counts, the noise as a share of the mean: 1 at one photon a pixel."""
@@ -112,13 +132,14 @@ class Problem(Batched):
         """Whether TV is so strong that flat regions grow to much of the picture."""
         weights = (t.weight for t in self.terms if isinstance(t.function, GroupLengths))
         scale = self.contrast * self.operator.rough_norm
-        return any((w > 2 * self.misfit_cost(scale) / self.contrast).all() for w in weights)
+        return any((w > 2 * self.misfit_cost(scale) / self.contrast).any() for w in weights)
 
     def in_safe_precision(self) -> Problem:
         """The problem in double precision, if single rounding of x would swamp the tolerance."""
         if self.y.real.dtype == torch.float64 or not self.has_value or self.is_quadratic:
             return self
-        is_far_from_zero = (rms(self.guess) > 50 * self.contrast).any()
+        size = rms(self.y) / self.operator.rough_norm if self.has_outliers else rms(self.guess)
+        is_far_from_zero = (size > 50 * self.contrast).any()
         return self.widened() if is_far_from_zero or self.is_flattening else self
 
     def objective(self, x: Tensor) -> Tensor:
@@ -178,6 +199,15 @@ class Problem(Batched):
         if any(term.operator.bandwidth is None for term in terms):
             return None
         return replace(wide, terms=terms), first, inverse
+
+
+def _without_spikes(x: Tensor, operator: Operator) -> Tensor:
+    """The running median of five along each side."""
+    for axis in () if x.is_complex() else operator.spatial_axes:
+        side = x.shape[axis]
+        places = torch.from_numpy(np.pad(np.arange(side), 2, "reflect")).to(x.device)
+        x = x.index_select(axis, places).unfold(axis, 5, 1).median(-1).values
+    return x
 
 
 def is_quadratic(term: Term) -> bool:

@@ -1,7 +1,6 @@
 """From the arguments of `solve` to a checked `Problem`."""
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +20,7 @@ from invkit.functions import Domain, Loss, Poisson, Term, as_prior
 from invkit.functions.penalties import Squares
 from invkit.operators import as_operator
 from invkit.operators.foreign import Foreign
-from invkit.operators.probing import require_adjoint
+from invkit.operators.probing import made_safe
 from invkit.solvers.base import Start
 from invkit.solvers.noise import counting_noise, visible_noise
 from invkit.solvers.problem import Problem
@@ -45,8 +44,7 @@ class Request:
         if (measured := self.operator.measured) is not None:
             self.y = torch.where(measured.to(data.device), self.y, 0)
         require_finite(self.y.reshape(*self.batch, *shape), "y", _HOW_TO_MASK)
-        if not self.operator.is_vetted:
-            require_adjoint(self.operator, self.y.real)
+        self.operator = made_safe(self.operator, self.y.real)
         deviations = None if noise is None else self._deviations(noise)
         self.given_noise = None if deviations is None else rms(deviations.reshape(len(self.y), -1))
         self.noise_used = self.given_noise
@@ -72,15 +70,13 @@ class Request:
 
     def prior_terms(self, prior: Any) -> list[Term]:
         """The terms of `prior`, with weights that fit the batch."""
-        operator = self.operator
-        domain = Domain(operator.in_shape, operator.channel_axis, operator.wraps)
-        terms = [] if prior is None else as_prior(prior).terms(domain)
+        terms = [] if prior is None else as_prior(prior).terms(Domain.of(self.operator))
         if sum(term.is_open for term in terms) > 1:
             raise ValueError("at most one weight can be chosen from the data; give the others")
-        for term in terms:
-            if not term.operator.is_vetted:
-                require_adjoint(term.operator, self.like)
-        return [replace(term, weight=self._per_item(term.weight, "weight")) for term in terms]
+        return [
+            Term(t.function, made_safe(t.operator, self.like), self._per_item(t.weight, "weight"))
+            for t in terms
+        ]
 
     def problem(self, priors: list[Term]) -> Problem:
         """The loss plus those `priors` that have any effect."""

@@ -10,7 +10,7 @@ _NEGLIGIBLE = 2e-3
 
 
 def minimise(lowest: float) -> Generator[float, float, float]:
-    """Yield points, receive the values there, and return the minimiser above `lowest` < -1.
+    """Yield points, receive the values there, and return the minimiser above `lowest` < 0.
 
     The search starts at 0 and expects a parabola to fit over a distance of about 1. An infinite
     value means that the point is too low.

@@ -17,7 +17,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from invkit.arrays import per_item
+from invkit.arrays import per_item, ratio
 from invkit.batches import Batched
 from invkit.functions import Term
 from invkit.solvers.base import Assessment, Run, Start, Tolerance
@@ -108,7 +108,7 @@ class SplittingRun(Run):
     def _retune(self, x: Tensor | None) -> None:
         with torch.no_grad():
             if x is not None:
-                self.sizes.follow(self.duals, x)
+                self.sizes.follow(self.problem, self.duals, x)
             steps = [self.problem.shared(step.detach()) for step in self.sizes.steps()]
         for dual, step in zip(self.duals, steps, strict=True):
             dual.set_step(step)
@@ -144,7 +144,7 @@ def assess_split(
 
 def remember_duals(duals: Sequence[Dual]) -> tuple[Tensor, ...]:
     """Each p for a weight of 1, since p grows with the weight."""
-    return tuple(dual.p / per_item(dual.term.weight, dual.p) for dual in duals)
+    return tuple(ratio(dual.p, per_item(dual.term.weight, dual.p)) for dual in duals)
 
 
 def restore_duals(problem: Problem, start: Start, terms: Sequence[Term]) -> list[Dual]:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from invkit.arrays import centred, ratio, total
+from invkit.arrays import centred, dot, ratio, total
 from invkit.batches import Batched
 from invkit.functions import Term
 from invkit.solvers.duals import Dual
@@ -52,13 +52,14 @@ class StepSizes(Batched):
             self.first.append(torch.where(slope > 0, slope, usual))
         self.slopes = self.first
 
-    def follow(self, duals: Sequence[Dual], x: Tensor) -> None:
+    def follow(self, problem: Problem, duals: Sequence[Dual], x: Tensor) -> None:
         """Measure the secants at the present x and p."""
         slopes = []
         for dual, old, first in zip(duals, self.slopes, self.first, strict=True):
             if dual.term.function.degree != 2:
                 z = _from_rest(dual.term, dual.term.operator.apply(x))
-                force = _mean_size(dual.p)
+                z = problem.tame(z) if self.splits_loss and dual is duals[0] else z
+                force = _mean_size(dual.p) if dual.term.function.degree else _active_size(dual.p)
                 found = ratio(force, _mean_size(z), _WIDEST_RANGE * first)
                 found = found.clamp(first / _WIDEST_RANGE, first * _WIDEST_RANGE)
                 old = torch.where(force > 0, found, old)
@@ -91,6 +92,11 @@ def _mean_size(z: Tensor) -> Tensor:
     return total(z.abs()) / z[0].numel()
 
 
+def _active_size(p: Tensor) -> Tensor:
+    """A constraint pushes on few entries, and the mean over all would starve those."""
+    return 1.5 * ratio(dot(p, p), total(p.abs()))
+
+
 def _from_rest(term: Term, z: Tensor) -> Tensor:
     """`z` as seen from where the term exerts no force."""
     return term.function.offset(z) if term.function.degree else centred(z)
@@ -98,10 +104,10 @@ def _from_rest(term: Term, z: Tensor) -> Tensor:
 
 def _loss_secant(problem: Problem) -> Tensor:
     """The secant for a misfit that is small beside the data's own variation."""
-    loss, y = problem.terms[0], problem.y
+    loss = problem.terms[0]
     if is_quadratic(loss) or not loss.function.degree:
         return loss.weight * bool(loss.function.degree)
-    misfit = 0.05 * _mean_size(centred(y)) + 1e-3 * _mean_size(y)
+    misfit = 0.05 * problem.contrast * loss.operator.rough_norm
     return ratio(problem.misfit_cost(misfit), misfit.square())
 
 

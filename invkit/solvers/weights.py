@@ -8,7 +8,7 @@ from torch import Tensor
 
 from invkit.arrays import per_item, rms
 from invkit.functions import TV, Domain, Term
-from invkit.functions.penalties import Divergence, Squares
+from invkit.functions.penalties import Divergence, GroupLengths, Squares
 from invkit.operators import Identity
 from invkit.solvers import search
 from invkit.solvers.base import Solver, Start
@@ -57,12 +57,9 @@ def choose_weight(problem: Problem, noise: Tensor | None, solver: Solver) -> tup
 @torch.no_grad()
 def fitted_noise(problem: Problem) -> Tensor:
     """Each item's noise level, as the residual that cross-validated total variation leaves."""
-    operator = problem.operator
-    domain = Domain(operator.in_shape, operator.channel_axis, operator.wraps)
-    terms = [replace(problem.terms[0], function=Squares(problem.y)), *TV().terms(domain)]
-    pilot = problem.with_terms(
-        replace(t, weight=t.weight.reshape(1).to(problem.y.device)) for t in terms
-    )
+    (variation,) = TV().terms(Domain.of(problem.operator))
+    fit = replace(problem.terms[0], function=Squares(problem.y))
+    pilot = replace(problem, terms=(fit, variation.for_batch(problem.y)), has_outliers=False)
     level = _usable_level(pilot, None)
     risk = GeneralisedCrossValidation(pilot, per_item(level, pilot.y))
     _minimise(risk, pilot, level, choose_solver(pilot))
@@ -72,10 +69,12 @@ def fitted_noise(problem: Problem) -> Tensor:
 def _minimise(risk: Risk, original: Problem, level: Tensor, solver: Solver) -> tuple[Tensor, Start]:
     """Search for each item by itself, with the trial solves of all items in one batch."""
     problem, items = risk.problem, len(level)
-    first = _first_weight(original, level)
+    least = _least_against_outliers(original)
+    first = torch.maximum(_first_weight(original, level), 1.4 * least)
     factor = 2.0 ** max(_open_term(problem).function.degree, 1)
     # Far below what the faintest noise calls for, a weight only makes the problem singular.
     octaves = 1.5 * (_usable_level(original, 0 * level) / level).log2() - 3
+    octaves = torch.maximum(octaves, (least / first).log2())
     searches = {
         item: search.minimise(float(octaves[item]) / math.log2(factor)) for item in range(items)
     }
@@ -119,6 +118,8 @@ def _open_term(problem: Problem) -> Term:
 
 def _usable_level(problem: Problem, noise: Tensor | None) -> Tensor:
     """A positive noise level, even for noise-free or constant data."""
+    if not problem.operator.rough_norm:
+        raise ValueError(f"{problem.operator!r} is zero, so the data says nothing about x")
     signal = problem.contrast * problem.operator.rough_norm
     if noise is None:
         # From above, since cross-validation is flat where the weight is far too low.
@@ -136,6 +137,21 @@ def _first_weight(problem: Problem, level: Tensor) -> Tensor:
     if term.function.degree == 2:
         slope = slope / (0.2 * problem.contrast * (term.operator.rough_norm or 1.0))
     return slope * problem.misfit_cost(level) / level.square()
+
+
+def _least_against_outliers(problem: Problem) -> Tensor:
+    """The TV weight below which outliers stay in place, unnoticed by any held-out pixel."""
+    operator, is_tv = problem.operator, isinstance(_open_term(problem).function, GroupLengths)
+    sees_pixels = problem.terms[0].has_prox and operator.noise_view(problem.y[:1]) is not None
+    if not (problem.has_outliers and is_tv and sees_pixels):
+        return torch.zeros_like(problem.contrast)
+    sides = len(operator.spatial_axes)
+    pixels = math.prod(operator.in_shape[axis] for axis in operator.spatial_axes)
+    pull = problem.steepest_slope() * operator.rough_norm * math.sqrt(problem.y[0].numel() / pixels)
+    # Beyond what a lone spike needs, the margin removes pairs, and for gross ones corners too.
+    highest = (operator.apply(problem.guess) - problem.y).abs().flatten(1).amax(1)
+    margin = torch.where(highest > 10 * problem.contrast * operator.rough_norm, 2.6, 1.5)
+    return margin * pull / (sides + math.sqrt(sides))
 
 
 def _sharpener(problem: Problem, level: Tensor) -> Inverse | None:
