@@ -92,6 +92,16 @@ def test_blur_agrees_with_scipy(boundary, taps):
     assert_allclose(ik.Blur(learned, x.shape, boundary) @ x, expected, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("shape", "channel_axis"), [((9, 128), None), ((12, 132, 3), 2), ((5, 2, 128), 1)]
+)
+def test_wide_pictures_take_the_packed_inverse_fft(shape, channel_axis):
+    x, psf = rng.random((2, *shape)), rng.random((11, 12))
+    kernel = psf if channel_axis is None else np.expand_dims(psf, channel_axis)
+    expected = scipy.ndimage.convolve(x, kernel[None], mode="wrap")
+    assert_allclose(ik.Blur(psf, shape, "periodic", channel_axis) @ x, expected)
+
+
 def test_even_kernel_is_centred_as_scipy_does():
     assert_allclose(ik.Blur([1, 2, 3, 4], 6) @ [0, 0, 1, 0, 0, 0], [1, 2, 3, 4, 0, 0])
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from invkit.arrays import Constant, Shape, on_parts
+from invkit.kernels import spectra
 from invkit.kernels.bridge import linear_map, tracks_gradient
 
 
@@ -65,7 +66,18 @@ class FourierBasis(Basis):
         return torch.fft.rfftn(x, dim=self.axes)
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
-        return torch.fft.irfftn(coefficients, self.sides, self.axes)
+        is_plain = coefficients.is_cpu and not tracks_gradient(coefficients)
+        if not (
+            is_plain and len(self.axes) == 2 and self.sides[1] % 2 == 0 and self.sides[1] >= 128
+        ):
+            return torch.fft.irfftn(coefficients, self.sides, self.axes)
+        half = coefficients.detach().movedim(self.axes, (-2, -1)).contiguous()
+        packed = half.new_empty(*half.shape[:-1], self.sides[1] // 2)
+        parts = (
+            torch.view_as_real(z).view(-1, self.sides[0], 2 * z.shape[-1]) for z in (packed, half)
+        )
+        spectra.pack(*(part.numpy() for part in parts), _turns(self.sides[1]).like(half).numpy())
+        return torch.view_as_real(torch.fft.ifft2(packed)).flatten(-2).movedim((-2, -1), self.axes)
 
     def multiply(self, x: Tensor, factors: Tensor) -> Tensor:
         return on_parts(partial(super().multiply, factors=factors), x)
@@ -74,6 +86,12 @@ class FourierBasis(Basis):
         """The frequency of each coefficient along `axis`, in radians a pixel."""
         frequencies = torch.fft.rfftfreq if axis == self.axes[-1] else torch.fft.fftfreq
         return self.along(axis, 2 * math.pi * frequencies(self.shape[axis], dtype=torch.float64))
+
+
+@cache
+def _turns(width: int) -> Constant:
+    angles = 2 * math.pi / width * torch.arange(width // 2, dtype=torch.float64)
+    return Constant(torch.stack([angles.cos(), angles.sin()], dim=1).flatten())
 
 
 class ComplexFourierBasis(Basis):
