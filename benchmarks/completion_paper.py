@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 import invkit as ik
 from invkit.io.stl10 import read_picture_set
-from invkit.learned.completion_training import range_psnr
+from invkit.learned.completion_training import log_error, range_psnr
 
 NETWORKS = {"pinvNET": "pinv", "compNET": "comp", "freeNET": "free"}
 EXACT_TV = {"prior": ik.TV(), "loss": ik.Exact()}
@@ -43,8 +43,8 @@ def train(network, pictures, watched, options):
             views.draw(batch, rng) if views else pictures[rng.integers(len(pictures), size=batch)]
         )
         truths = truths.to(options.device)
-        errors = (network(A.apply(truths)) - truths).square().mean((1, 2))
-        return errors.mean() if options.as_in_paper else (errors + 2e-3).log().mean()
+        measure = torch.nn.functional.mse_loss if options.as_in_paper else log_error
+        return measure(network(A.apply(truths)), truths)
 
     def error():
         truths = watched.to(options.device)

@@ -71,7 +71,7 @@ def test_structured_completion_is_the_same_formula(noise):
     )
     prior = StructuredGaussian(A, spectrum, torch.from_numpy(TESTS))
     assert_allclose(
-        prior.complete(y, torch.from_numpy(variances)).end.x.ravel(), gain @ y[0].numpy(), atol=2e-3
+        prior.complete(y, torch.from_numpy(variances))[0].ravel(), gain @ y[0].numpy(), atol=2e-3
     )
     expected = np.trace(covariance - gain @ matrix @ covariance)
     assert float(prior.error_variance(torch.from_numpy(variances)).sum()) == pytest.approx(
@@ -109,6 +109,15 @@ def test_the_untrained_prior_serves_any_operator_and_units(A):
     assert 0.88 < np.mean(np.abs(found.x - truth) < 1.96 * found.std) < 0.995
     assert_allclose(
         ik.solve(A, 255 * y, solver=ik.Completion(), noise=2.55).x / 255, found.x, atol=3e-3
+    )
+
+
+def test_bad_pixels_are_weighed_down():
+    truth, is_bad = photo(64), rng.random((64, 64)) < 0.3
+    A, noise = ik.Mask(rng.random((64, 64)) < 0.8), np.where(is_bad, 1.0, 0.01)
+    assert (
+        psnr(ik.solve(A, noisy(A @ truth, noise), solver=ik.Completion(), noise=noise).x, truth)
+        > 24
     )
 
 

@@ -42,6 +42,39 @@ def test_lost_readings_and_a_lost_mean():
     assert psnr(x - x.mean(), SCENE - SCENE.mean()) > 25
 
 
+def test_clean_photos_are_not_taken_for_noisy():
+    tiles = np.concatenate(
+        [
+            photo(side).reshape(-1, 32, side // 32, 32).swapaxes(1, 2).reshape(-1, 32, 32)
+            for side in (128, 256)
+        ]
+    )
+    assert (
+        psnr(ik.tasks.single_pixel(A, A @ tiles).x, tiles)
+        > psnr(ik.solve(A, A @ tiles, solver=ik.Completion()).x, tiles) - 0.3
+    )
+
+
+@pytest.mark.parametrize("sigma", [0, 0.01])
+def test_a_flat_field_has_no_offset(sigma):
+    assert_allclose(ik.tasks.single_pixel(A, noisy(A @ np.ones((32, 32)), sigma)).x, 1, atol=0.03)
+
+
+def test_a_lost_reading_stays_in_its_channel():
+    y = np.tile(A @ (1 + SCENE), (6, 1))
+    y[1, 0], y[2, 50:60], y[3] = np.nan, np.nan, np.nan
+    with pytest.warns(UserWarning, match=r"\[3\]"):
+        x = ik.tasks.single_pixel(A, y).x
+    assert psnr(x[[0, 2, 4]], 1 + SCENE) > 25
+    assert (x[1].min(), np.abs(x[3]).max()) == (0, 0)
+
+
+def test_counts_under_the_poisson_loss():
+    counts = np.random.default_rng(0).poisson(500 * (ik.PatternPairs(A) @ SCENE).clip(min=0))
+    x = ik.tasks.single_pixel(A, counts, ik.TV(1e-3), loss=ik.Poisson()).x
+    assert psnr(x / 500, SCENE) > 22
+
+
 def test_a_spectrum_is_one_batch():
     cube = np.linspace(1, 50, 12)[:, None, None] * SCENE
     counts = np.random.default_rng(0).poisson(100 * (ik.PatternPairs(A) @ cube).clip(min=0) + 20)
@@ -53,7 +86,9 @@ def test_a_spectrum_is_one_batch():
 def test_the_bundled_network_is_used_in_any_order_and_units():
     places = ik.load("completion-64-333").operator.sequencies
     shuffled, scene = ik.Hadamard.at((64, 64), np.sort(places)), photo(64)
-    found = ik.tasks.single_pixel(shuffled, shuffled @ (900 * scene + 40))
+    y = shuffled @ (900 * scene + 40)
+    y[-1] = np.nan
+    found = ik.tasks.single_pixel(shuffled, y)
     assert found.solver == "CompletionNet"
     assert psnr((found.x - 40) / 900, scene) > psnr(shuffled.H @ (shuffled @ scene), scene) + 2
 
@@ -105,12 +140,16 @@ def test_training_on_ones_own_pictures():
     "text",
     [
         "1.5\n-2\n3e1\n",
-        "\ufeffCamera run 7, dark room\r\n\r\nReading\r\n1.5\r\n\r\n\N{MINUS SIGN}2\r\n30\r\n",
+        "\ufeffCamera run 7, dark room\r\n\r\nReading\r\n1.5\r\n\N{MINUS SIGN}2\r\n30\r\n",
         "frame;value\n0;1,5\n1;-2\n2;30\n",
         '"Frame","File","Value"\n2,c.png,"30"\n0,a.png,"1,5"\n1,b.png,-2\n,,\n',
         "# a comment\n1 1.5\n2   -2\n3 30\n",
         "time\tvalue\t\n0.1\t1.5\t\n0.2\t-2\t\n0.3\t30\t\n",
         "1.5,-2,30\n",
+        "Exposure,20\nFrame No.,Time (ms),I\n0,5,1.5\n\n1,9,-2\n2,13,30\n",
+        "# time value\n0.1 1.5\n0.3 -2\n0.4 30\n",
+        "file,500\n00.png,1.5\n01.png,-2\n02.png,30\n",
+        "date,value\n2026-01-01 12:00:01,1.5\n2026-01-01 12:00:02,-2\n2026-01-01 12:00:03,30\n",
         "frame,value\n,(V)\n0,1.5\n1,-2\n2,30\n",
         ",450.5\n0,1.5\n1,-2\n2,30\n",
         "value\n1,5\n-2\n30\n",
@@ -122,7 +161,7 @@ def test_readings_as_people_save_them(text):
 
 
 def test_pairs_in_two_columns_and_lost_readings():
-    Path("a.csv").write_text("Negative,Positive\n1,9\n,4\n")
+    Path("a.csv").write_text("Negative (V),Positive (V)\n1,9\n,4\n")
     values, is_paired = read_readings("a.csv")
     assert is_paired
     assert_array_equal(values.ravel(), [9, 1, 4, np.nan])
@@ -136,6 +175,10 @@ def test_pairs_in_two_columns_and_lost_readings():
         ("1\n2 V\n-3\n4\n5\n", "--size 4", "line 2"),
         ("frame,value\n0,1\n2,-1\n", "--size 2", "gap"),
         ("frame,value\n0,#DIV/0!\n1,-1\n2,3\n", "--size 2", "line 2"),
+        ("frame,value\n0,10.5 V\n1,-3 V\n", "--size 2", "units"),
+        ("1\n-2\n\n3\n-4\n", "--size 4", "line 3"),
+        ("0\n9\n-2\n-3\n", "--size 4", "--count"),
+        ("9.5,0.1\n4.5,5.1\n", "--size 2 --paired", "--count"),
         ("5\n4\n", "--size 2", "--paired"),
         ("5\n4\n3\n", "--size 2 --paired", "3 readings"),
         ("1\n-1\n", "--model completion-64-333", "2 readings, but 333"),

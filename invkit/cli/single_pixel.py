@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -87,6 +87,7 @@ def patterns(
 @click.option("-o", "--output", type=NEW_FILE, required=True, help=".tif or .npy keep the values.")
 @click.option("--index", type=EXISTING_FILE, help="The index.csv of 'invkit patterns'.")
 @click.option("--size", type=_SIZE, help="Pixels a side, if there is no index.")
+@click.option("--count", type=int, help="How many patterns; by default as the readings suggest.")
 @_ORDER
 @_MODEL
 @click.option(
@@ -104,6 +105,7 @@ def single_pixel(
     output: Path,
     index: Path | None,
     size: int | None,
+    count: int | None,
     order: str | None,
     model: str | None,
     paired: bool | None,
@@ -118,21 +120,23 @@ def single_pixel(
     from invkit.io.readings import read_index, read_readings
 
     require_output(output, readings, index, model)
-    if (index or grid) and (size or order or (index and grid)):
+    if (index or grid) and (size or count or order or (index and grid) or (grid and paired)):
         raise ValueError("--index and --grid each say which patterns were shown; give nothing else")
     values, has_halves = read_readings(readings, decimal)
     if grid:
         A, values = _from_grid(values)
     elif index:
         shown = read_index(index)
-        A, paired = (
-            ik.Hadamard.at((shown.size,) * 2, shown.places),
-            shown.is_paired if paired is None else paired,
-        )
+        A = ik.Hadamard.at((shown.size, shown.size), shown.places)
+        paired = has_halves or (shown.is_paired if paired is None else paired)
     else:
-        paired = _says_paired(values) if paired is None and not has_halves else paired or has_halves
-        A = _patterns(size, None if model else len(values) // (1 + paired), order, model)
-    frames = A.out_shape[0] * (2 if paired or has_halves else 1)
+        paired = has_halves or (_looks_paired(values) if paired is None else paired)
+        A = _patterns(
+            size, count or (None if model else _count(values, paired, has_halves)), order, model
+        )
+    frames = A.out_shape[0] * (2 if paired else 1)
+    if paired and values.shape == (frames // 2, 2):
+        values = values.reshape(-1, 1)
     if len(values) != frames:
         raise ValueError(f"{readings} has {len(values)} readings, but {frames} frames were shown")
     keeps_values = output.suffix.lower() in (".tif", ".tiff", ".npy")
@@ -140,30 +144,46 @@ def single_pixel(
     like = Picture(np.broadcast_to(np.float32(0) if keeps_values else np.uint8(0), shape))
     require_writable(output, like)
     # A signed reading is that of a pattern of ±1, and so larger than the orthonormal coefficient.
-    root_size, y = math.sqrt(math.prod(A.in_shape)), values.T.squeeze()
-    y = ik.PatternPairs(A).signed(y)[0] if frames > A.out_shape[0] else y / root_size
-    options = {} if noise is None else {"noise": noise / root_size}
+    root_size = math.sqrt(math.prod(A.in_shape))
+    y = (values.T if values.shape[1] > 1 else values[:, 0]) / (1 if paired else root_size)
+    options: dict[str, Any] = {} if noise is None else {"noise": noise / root_size}
     if model:
         options["solver"] = ik.load(model)
     found = ik.tasks.single_pixel(A, y.astype(np.float32), **options)
     x = found.x if keeps_values else 255 * (found.x - found.x.min()) / (np.ptp(found.x) or 1)
     write_image(output, x, like)
     level = np.mean(np.asarray(found.noise)) * root_size
-    click.echo(f"wrote {output}: {A.out_shape[0]} patterns, {found.solver}, noise {level:.3g}")
+    sizes = f"{A.out_shape[0]} patterns, {values.shape[1]} channel(s)"
+    click.echo(f"wrote {output}: {sizes}, {found.solver}, noise {level:.3g}")
 
 
-def _says_paired(values: "np.ndarray") -> bool:
-    """Signed readings change sign. Ones that never do may be pairs, or may have an offset."""
-    if not (values < 0).any():
-        raise ValueError("no reading is negative; say whether they are --paired or --signed")
+def _looks_paired(values: "np.ndarray") -> bool:
+    """Signed readings often change sign. Others may be pairs, or may have an offset."""
+    if (values < 0).mean() < 0.15:
+        raise ValueError("few readings are negative; say whether they are --paired or --signed")
     return False
 
 
+def _count(values: "np.ndarray", paired: bool, has_halves: bool) -> int:
+    """The number of patterns, unless the file could be read in two ways."""
+    if paired and values.shape[1] == 2 and not has_halves:
+        raise ValueError("two columns may be two channels or the halves of pairs; give --count")
+    if paired and len(values) % 2:
+        raise ValueError(f"{len(values)} readings cannot be pairs; is one lost, or a header?")
+    if (values[0] == 0).all():
+        raise ValueError("a first row of 0 may be a header or a lost mean; give --count")
+    return len(values) // (2 if paired else 1)
+
+
 def _from_grid(values: "np.ndarray") -> tuple["ik.Hadamard", "np.ndarray"]:
+    """A zero with nothing but zeros at all finer sequencies was not measured."""
     import numpy as np
 
     is_set = np.nan_to_num(values) != 0
-    is_measured = np.isfinite(values) & is_set.any(0) & is_set.any(1, keepdims=True)
+    if not is_set.any():
+        raise ValueError("the grid holds nothing but zeros")
+    is_within = np.flip(np.flip(is_set).cumsum(0).cumsum(1)) > 0
+    is_measured = is_within & np.isfinite(values)
     is_measured[0, 0] = is_set[0, 0]  # No lit scene has a mean of exactly zero.
     places = np.flatnonzero(is_measured)
     return ik.Hadamard.at(values.shape, places), values.reshape(-1, 1)[places]

@@ -57,9 +57,12 @@ def _require_size(shape: tuple[int, ...]) -> None:
 
 def read_array(path: FilePath) -> np.ndarray:
     """The real numbers of a ``.npy`` file."""
-    stored = np.lib.format.open_memmap(path, "r")
-    _require_size(stored.shape)
-    return _assemble(np.array(stored), has_samples=False).pixels
+    try:
+        stored = np.lib.format.open_memmap(path, "r")
+        _require_size(stored.shape)
+        return _assemble(np.array(stored), has_samples=False).pixels
+    except (EOFError, ValueError) as error:
+        raise ValueError(f"cannot read {path} as an array: {error}") from error
 
 
 def _read_array(path: Path) -> Picture:

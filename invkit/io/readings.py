@@ -11,8 +11,9 @@ from invkit.io.images import read_array
 from invkit.io.tables import read_table
 
 _INDEX_COLUMNS = ("size", "row", "column", "sign")
-_COUNTERS = ("", "frame", "index", "pattern", "number", "no", "n", "id", "i")
-_LABELS = ("time", "times", "timestamp", "t", *_INDEX_COLUMNS)
+_COUNTERS = ("frame", "index", "pattern", "sample", "number", "no", "id", "unnamed")
+_LABELS = ("time", "t", "elapsed", "timestamp", "date", *_INDEX_COLUMNS)
+_FEWEST_TO_BE_A_CLOCK = 8
 
 
 class Index(NamedTuple):
@@ -40,7 +41,7 @@ def write_index(path: FilePath, index: Index, files: list[str]) -> None:
 def read_index(path: FilePath) -> Index:
     """Undo `write_index`."""
     table = read_table(path)
-    columns = [place for name in _INDEX_COLUMNS if (place := table.column(name)) is not None]
+    columns = [place for name in _INDEX_COLUMNS for place in table.columns(name)[:1]]
     if len(columns) < len(_INDEX_COLUMNS):
         raise ValueError(
             f"{path} needs the columns {', '.join(_INDEX_COLUMNS)}; found {table.names}"
@@ -69,38 +70,52 @@ def read_readings(path: FilePath, decimal: str | None = None) -> tuple[np.ndarra
     """
     if Path(path).suffix.lower() == ".npy":
         values = read_array(path)
-        if values.ndim not in (1, 2):
+        if values.ndim not in (1, 2) or not values.size:
             raise ValueError(f"{path} has shape {values.shape}, not (frames) or (frames, channels)")
         return values.reshape(len(values), -1).astype(np.float64), False
     table = read_table(path, decimal)
-    halves = (
-        table.column("positive", "pos", "plus", "+"),
-        table.column("negative", "neg", "minus", "-"),
-    )
-    values, names = table.values, table.names
-    if len(values) == 1:
+    values, counters = table.values, table.columns(*_COUNTERS)
+    if len(values) == 1 and not table.names:
         return values.T, False
-    counter = table.column(*_COUNTERS) if names else (0 if _counts_rows(values) else None)
-    if counter is not None and values.shape[1] > 1:
-        values = _in_order(values, values[:, counter], path)
-    if len(both := [place for place in halves if place is not None]) == 2:
-        return values[:, both].reshape(-1, 1), True
-    kept = [
-        p for p in range(values.shape[1]) if p != counter and not (names and names[p] in _LABELS)
-    ]
-    return values[:, kept or [0]], False
+    labels = table.columns(*_LABELS)
+    if not (counters or labels) and _is_a_clock(values):
+        (
+            counters
+            if (values[:, 0] % 1 == 0).all() and np.diff(values[:, 0]).min() == 1
+            else labels
+        ).append(0)
+    counters = [place for place in counters if (values[:, place] % 1 == 0).all()]
+    if counters:
+        values = _in_order(values, values[:, counters[0]], path)
+    positive = table.columns("positive", "pos", "plus", "+")
+    negative = table.columns("negative", "neg", "minus", "-")
+    if len(positive) != len(negative):
+        raise ValueError(
+            f"{path} has {len(positive)} positive columns and {len(negative)} negative"
+        )
+    if positive:
+        return np.stack([values[:, positive], values[:, negative]], 1).reshape(
+            -1, len(positive)
+        ), True
+    values = np.delete(values, counters + labels, axis=1)
+    if not values.size:
+        raise ValueError(f"{path} has only frame numbers or times, and no column of readings")
+    return values, False
 
 
-def _counts_rows(values: np.ndarray) -> bool:
-    return (
-        values.shape[1] > 1 and values[0, 0] in (0, 1) and bool((np.diff(values[:, 0]) == 1).all())
+def _is_a_clock(values: np.ndarray) -> bool:
+    """Whether the first of several columns rises throughout, as readings never do."""
+    steps = np.diff(values[:, 0])
+    counts = values[0, 0] in (0, 1) and (steps == 1).all()
+    return values.shape[1] > 1 and bool(
+        counts or (len(values) >= _FEWEST_TO_BE_A_CLOCK and (steps > 0).all())
     )
 
 
 def _in_order(values: np.ndarray, counter: np.ndarray, path: FilePath) -> np.ndarray:
-    order = np.argsort(counter)
-    if not (np.diff(counter[order]) == 1).all():
+    numbers, repeats = np.unique(counter, return_counts=True)
+    if (np.diff(numbers) != 1).any() or set(repeats) not in ({1}, {2}):
         raise ValueError(
             f"the frame numbers in {path} have a gap or a repeat; give a lost reading as nan"
         )
-    return values[order]
+    return values[np.argsort(counter, kind="stable")]

@@ -84,6 +84,10 @@ class Completion(Bound):
             model.mean, model.spectrum = _mean_and_spectrum(operator, pictures)
         return model
 
+    def _load_from_state_dict(self, *arguments: Any, **options: Any) -> None:
+        vars(self).pop("dense", None)
+        super()._load_from_state_dict(*arguments, **options)
+
     @cached_property
     def dense(self) -> DenseGaussian:
         """The prepared gain of a completion that is small enough to have one."""
@@ -124,9 +128,9 @@ class Completion(Bound):
             rest, scale = y - operator.apply(mean), variances.new_ones(1)
         if noise is not None:
             variances = ratio(variances, per_item(scale, variances))
-        found = prior.complete(rest, variances)
+        x, converged = prior.complete(rest, variances)
         std = partial(_structured_std, prior, variances, scale)
-        return Answer(mean + found.end.x, std, found.converged)
+        return Answer(mean + x, std, converged)
 
 
 def flat_fit(operator: Operator, y: Tensor, like: Tensor) -> Tensor:

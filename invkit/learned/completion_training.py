@@ -107,6 +107,11 @@ def range_psnr(estimates: Tensor, truths: Tensor) -> Tensor:
     return 10 * (peaks.square() / (estimates - truths).square().mean((1, 2))).log10()
 
 
+def log_error(estimates: Tensor, truths: Tensor) -> Tensor:
+    """A loss that follows the mean PSNR; its floor keeps blank pictures from having all the say."""
+    return ((estimates - truths).square().mean((1, 2)) + 2e-3).log().mean()
+
+
 def train_completion(
     network: CompletingNetwork,
     draw: Callable[[int, np.random.Generator], Tensor],
@@ -132,9 +137,7 @@ def train_completion(
         )
         noise = truths.new_tensor(levels * (rng.random(batch) < _NOISY_SHARE))
         draws = torch.randn(y.shape, dtype=y.dtype, generator=_generator(rng)).to(y.device)
-        errors = (network(y + per_item(noise, y) * draws, noise) - truths).square().mean((1, 2))
-        # The floor keeps nearly blank pictures from having all the say.
-        return (errors + 2e-3).log().mean()
+        return log_error(network(y + per_item(noise, y) * draws, noise), truths)
 
     def validate() -> float:
         parts = held_out.to(plan.device).split(64)

@@ -11,7 +11,7 @@ from invkit.arrays import dot, per_item, ratio, total, white_noise
 from invkit.functions import Term
 from invkit.functions.penalties import Squares
 from invkit.kernels.bridge import LinearFunction
-from invkit.operators import Blur, Diagonal, Gradient, Operator
+from invkit.operators import Blur, Diagonal, Gradient, Mask, Operator
 from invkit.operators.bases import CosineBasis
 from invkit.solvers import LeastSquares
 from invkit.solvers.conjugate_gradients import solve_normal_equations
@@ -19,6 +19,7 @@ from invkit.solvers.driver import Outcome, drive
 from invkit.solvers.problem import Problem
 
 _SLOPE = 2.9
+_SLOPE_SHARES = (0.35, 0.5, 0.65, 0.8, 0.95, 1.1)
 _DRAWS = 24
 _TOLERANCE = 1e-5
 _MOST_VALUES_AT_ONCE = 2**22
@@ -53,19 +54,23 @@ class StructuredGaussian:
         squares = (operator.apply(x).abs().square().sum(0) for x in self._draws())
         self.spread = torch.stack(list(squares)).sum(0).detach() / _DRAWS
 
-    def complete(self, y: Tensor, variances: Tensor, tol: float = _TOLERANCE) -> Outcome:
-        """The estimate, given the noise's variance for each item, or for each entry."""
+    def complete(
+        self, y: Tensor, variances: Tensor, tol: float = _TOLERANCE
+    ) -> tuple[Tensor, Tensor]:
+        """The estimate and whether it converged, given a noise variance for each item or entry."""
         variances = _against(variances, y)
-        found = (
-            self._in_data(y, variances, tol)
-            if self.is_spread_out
-            else self._in_pictures(y, variances)
-        )
-        if self.operator.row_gain is None:
-            return found
-        x = found.end.x
-        back = self.operator.adjoint(y - self.operator.apply(x)) / self.operator.row_gain
-        return found.with_estimate(x + per_item(total(variances) == 0, x) * back)
+        if self.is_spread_out:
+            found = [self._in_data(y, variances, tol)]
+        elif variances[0].numel() == 1:
+            found = [self._in_pictures(self.operator, y, variances)]
+        else:
+            found = list(map(self._evened_out, y, variances.expand(y.shape)))
+        x = torch.cat([outcome.end.x for outcome in found])
+        converged = torch.cat([outcome.error <= max(tol, _TOLERANCE) for outcome in found])
+        if self.operator.row_gain is not None:
+            back = self.operator.adjoint(y - self.operator.apply(x)) / self.operator.row_gain
+            x = x + per_item(total(variances) == 0, x) * back
+        return x, converged
 
     def _in_data(self, y: Tensor, variances: Tensor, tol: float) -> Outcome:
         """For the weights of the patterns, which is well posed even without noise."""
@@ -76,21 +81,27 @@ class StructuredGaussian:
         return found.with_estimate(self.root.squared().apply(self.operator.adjoint(found.end.x)))
 
     def fit_levels(self, y: Tensor) -> tuple[Tensor, Tensor]:
-        """The likeliest scale of each item's prior, and its noise variance in units of that.
+        """The likeliest variance of each entry of `y`, and each item's noise level.
 
-        The entries are taken as independent, which they nearly are for orthogonal patterns.
+        The entries are taken as independent, which they nearly are for orthogonal patterns. The
+        spectrum's slope is fitted too, or a finely textured scene would pass for a noisy one.
         """
         seen = self.spread.flatten() > 0
         spread, powers = self.spread.flatten()[seen], y.detach().abs().square().flatten(1)[:, seen]
-        shares = torch.logspace(-2, 5, 57).to(spread) * spread.quantile(0.1, interpolation="lower")
-        weights = 1 / (spread[:, None] + torch.cat([0 * shares[:1], shares]))
-        scales = (powers @ weights).double() / len(spread)
-        misfits = scales.log() - weights.log().mean(0)
-        # Noise has to earn its place, or a picture with fine texture would be smoothed.
-        misfits[:, 0] -= 0.005 + 10 / len(spread)
-        best = misfits.nan_to_num().argmin(1)
-        noise = torch.where(best > 0, shares.double()[best - 1], 0)
-        return scales.gather(1, best[:, None])[:, 0], noise
+        spread = spread / spread.quantile(0.1, interpolation="lower")
+        shares = torch.cat([torch.zeros(1), torch.logspace(-1, 4, 26)]).to(spread)
+        slopes, shares = torch.cartesian_prod(spread.new_tensor(_SLOPE_SHARES), shares).T
+        shapes = spread[:, None] ** slopes + shares
+        scales = powers @ (1 / shapes) / len(spread)
+        # By magnitudes, which the few large readings of a straight edge sway less than squares.
+        misfits = 2 * (powers.sqrt() @ shapes.rsqrt()).log() + shapes.log().mean(0)
+        # Noise must earn its place: smoothing a clean picture costs more than sparing a noisy one.
+        misfits = misfits + (shares > 0) * (0.003 + 10 / len(spread))
+        best = misfits.nan_to_num(0, 0, 0).argmin(1)
+        scale = scales.gather(1, best[:, None])
+        variances = powers.new_full((len(y), len(seen)), math.inf)
+        variances[:, seen] = scale * shapes.T[best]
+        return variances.view(y.shape), (scale[:, 0] * shares[best]).double().sqrt()
 
     def scale(self, y: Tensor, variances: Tensor) -> Tensor:
         """The scale of each item's prior, given the noise's variance in the data's own units."""
@@ -119,7 +130,7 @@ class StructuredGaussian:
         for seed, x in enumerate(self._draws(count)):
             y = self.operator.apply(x)
             y = y + white_noise(tuple(y.shape), y, seed=100 + seed) * _against(variances, y).sqrt()
-            squares.append((self.complete(y, variances, 1e-2).end.x - x).abs().square().sum(0))
+            squares.append((self.complete(y, variances, 1e-2)[0] - x).abs().square().sum(0))
         variance = torch.stack(squares).sum(0) / count
         for axis in self.operator.spatial_axes if count < _DRAWS else ():
             taps = [15 if other == axis else 1 for other in self.operator.spatial_axes]
@@ -149,11 +160,17 @@ class StructuredGaussian:
             draw = white_noise(shape, self.like, seed=first) * self.root.eigenvalues.like(self.like)
             yield self.root.basis.synthesise(draw)
 
-    def _in_pictures(self, y: Tensor, variances: Tensor) -> Outcome:
+    def _evened_out(self, y: Tensor, variances: Tensor) -> Outcome:
+        """For one item, with its readings weighed so that their noise is the same."""
+        usual = variances.median().clamp(min=1e-6 * float(variances.max()) + 1e-30)
+        weights = (usual / variances.clamp(min=1e-4 * usual)).sqrt()
+        return self._in_pictures(Mask(weights) @ self.operator, weights * y[None], usual.view(1, 1))
+
+    def _in_pictures(self, operator: Operator, y: Tensor, variances: Tensor) -> Outcome:
         """As Tikhonov regularisation, which suits operators that damp or pick pixels."""
         faintest = 1e-3 * self.operator.mean_gain**2 / self.whitener.largest**2
         weight = variances.flatten(1).mean(1).double().clamp(min=faintest)
-        loss = Term(Squares(y), self.operator, torch.ones_like(weight[:1]))
+        loss = Term(Squares(y), operator, torch.ones_like(weight[:1]))
         problem = Problem((loss, Term(Squares(), self.whitener, weight)), y, weight.sqrt)
         return drive(LeastSquares().start(problem, None), problem)
 

@@ -76,7 +76,8 @@ class FourierBasis(Basis):
         parts = (
             torch.view_as_real(z).view(-1, self.sides[0], 2 * z.shape[-1]) for z in (packed, half)
         )
-        spectra.pack(*(part.numpy() for part in parts), _turns(self.sides[1]).like(half).numpy())
+        out, given = (part.numpy() for part in parts)
+        spectra.pack(out, given, _turns(self.sides[1]).like(half).numpy())
         return torch.view_as_real(torch.fft.ifft2(packed)).flatten(-2).movedim((-2, -1), self.axes)
 
     def multiply(self, x: Tensor, factors: Tensor) -> Tensor:
