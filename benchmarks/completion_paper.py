@@ -33,7 +33,7 @@ def train(network, pictures, watched, options):
     """The mean squared error on `watched` after each epoch."""
     A, batch = network.operator, 256 if options.as_in_paper else 32
     epochs, per_epoch = (
-        options.epochs or (60 if options.as_in_paper else 24),
+        options.epochs or (60 if options.as_in_paper else 20),
         len(pictures) // batch,
     )
     views = None if options.as_in_paper else ik.Views([list(pictures)], A.in_shape)

@@ -45,7 +45,7 @@ class Case:
 
     @cached_property
     def minimum(self):
-        exact = ik.solve(self.A, self.y.astype("f8"), self.prior, tol=self.accuracy / 50)
+        exact = ik.solve(self.A, self.y.astype("f8"), self.prior, tol=self.accuracy / 20)
         return self.objective(exact.x)
 
     def is_reached(self, x):
@@ -114,7 +114,7 @@ def scico(case, psf=None):
             solver.step()
             yield solver.x
 
-    return timed(case, iterates, itertools.product([30, 100, 60, 15, 200], [1.8, 1.0]))
+    return timed(case, iterates, itertools.product([30, 100, 60, 15], [1.8, 1.0]))
 
 
 def pyproximal_primal_dual(case, forward, adjoint, start):

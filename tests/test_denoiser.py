@@ -34,19 +34,19 @@ def test_it_beats_tv(A, truth, sigma, margin):
     assert found.converged is None
 
 
-@pytest.mark.parametrize(("dtype", "within"), [("f8", 1e-4), ("f4", 4e-3)])
-def test_scale_and_offset_do_not_matter(dtype, within):
-    y = noisy(COLOUR, 0.05).astype(dtype)
-    assert_allclose(
-        (ik.tasks.denoise(37 * y - 500).x + 500) / 37, ik.tasks.denoise(y).x, atol=within
-    )
+@pytest.mark.parametrize(("is_tracked", "within"), [(True, 1e-4), (False, 4e-3)])
+def test_scale_and_offset_do_not_matter(is_tracked, within):
+    y = torch.tensor(noisy(COLOUR, 0.05), dtype=torch.float64, requires_grad=is_tracked)
+    moved, plain = (ik.tasks.denoise(values).x.detach() for values in (37 * y - 500, y))
+    assert_allclose((moved + 500) / 37, plain, atol=within)
 
 
 def test_tiles_leave_no_seams(monkeypatch):
-    y = noisy(photo(512, dtype="f8")[:333, :451], 0.2)
-    whole = ik.tasks.denoise(y, noise=0.2).x
-    monkeypatch.setattr(tiling, "_SIDE", 96)
-    assert_allclose(ik.tasks.denoise(y, noise=0.2).x, whole, atol=2e-4)
+    # Tracked, so that it runs in float32 and rounding cannot hide a seam.
+    y = torch.tensor(noisy(photo(512)[:205, :333], 0.2), requires_grad=True)
+    whole = ik.tasks.denoise(y, noise=0.2).x.detach()
+    monkeypatch.setattr(tiling, "_SIDE", 64)
+    assert_allclose(ik.tasks.denoise(y, noise=0.2).x.detach(), whole, atol=2e-4)
 
 
 @pytest.mark.parametrize(

@@ -142,7 +142,7 @@ class _OwnNetwork(_OfPlanes):
         def view(tile: Tensor, level: Tensor) -> Tensor:
             tile = tile.flip(flipped) if flipped else tile
             seen = tile.mT if turn & 4 else tile
-            with fast_precision(tile.device, images.dtype == torch.float32):
+            with fast_precision(tile.device, not torch.is_grad_enabled()):
                 clean = network(seen, level)
             clean = clean.mT if turn & 4 else clean
             return clean.flip(flipped) if flipped else clean

@@ -1,16 +1,19 @@
 """What the denoiser learns from: patches, noise, the loss and the validation score."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from invkit.learned.training import TrainingLog, TrainingPlan, train
 from invkit.learned.unet import DenoisingUNet
 
 PATCH = 64
 BATCH = 24
+_SCALES = (0.75, 0.5)
 _GREY_SHARE = 0.625
 _MAX_SIGMA = 0.32
 _VALIDATION_SIGMA = 25 / 255
@@ -36,10 +39,11 @@ def train_denoiser(
     held_out = [p[:, :_VALIDATION_SIDE, :_VALIDATION_SIDE] for p in pictures[::40]]
     rest = [picture for index, picture in enumerate(pictures) if index % 40]
     areas = np.array([picture[0].numel() for picture in rest])
+    pyramids = list(map(_pyramid, rest))
 
     def loss(rng: np.random.Generator) -> Tensor:
         chosen = rng.choice(len(rest), BATCH, p=areas / areas.sum())
-        clean = torch.stack([_patch(rest[index], rng) for index in chosen])
+        clean = torch.stack([_busy_patch(pyramids[index], rng) for index in chosen])
         grey = round(_GREY_SHARE * BATCH)
         parts = to_grey(clean[:grey]), clean[grey:]
         return sum((_weighted_error(model, p.to(plan.device), rng) for p in parts), torch.zeros(()))
@@ -54,6 +58,20 @@ def train_denoiser(
         return float(-10 * torch.cat(errors).log10().mean())
 
     return train(model, loss, validate, plan)
+
+
+def _pyramid(picture: Tensor) -> list[Tensor]:
+    """Smaller copies have detail down to the single pixel, which large photos lack."""
+    scales = [scale for scale in _SCALES if scale * min(picture.shape[1:]) >= PATCH]
+    shrink = partial(interpolate, picture[None].float(), mode="bicubic", antialias=True)
+    return [picture, *(shrink(scale_factor=scale)[0] for scale in scales)]
+
+
+def _busy_patch(pyramid: list[Tensor], rng: np.random.Generator) -> Tensor:
+    """Often the busier of two, since flat patches have little to teach."""
+    picture = pyramid[rng.integers(len(pyramid))]
+    patches = [_patch(picture, rng) for _ in range(rng.integers(1, 3))]
+    return max(patches, key=lambda patch: float(patch[1, ::2].diff().abs().sum()))
 
 
 def _patch(picture: Tensor, rng: np.random.Generator) -> Tensor:

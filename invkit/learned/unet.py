@@ -48,8 +48,8 @@ class DenoisingUNet(Model):
     def __init__(
         self,
         widths: Sequence[int] = (64, 96, 128),
-        down: Sequence[int] = (1, 2, 2),
-        up: Sequence[int] = (1, 2),
+        down: Sequence[int] = (2, 2, 2),
+        up: Sequence[int] = (3, 2),
     ) -> None:
         super().__init__()
         self.config = {"widths": list(widths), "down": list(down), "up": list(up)}
