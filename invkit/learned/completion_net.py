@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from invkit.arrays import Array, centred, norm, per_item, rms, white_noise
+from invkit.arrays import Array, centred, per_item, rms
 from invkit.learned.binding import Bound
 from invkit.learned.completion import Completion
 from invkit.learned.precision import fast_precision
@@ -102,8 +102,6 @@ class CompletionNet(CompletingNetwork):
         facts = torch.stack([x.mean((1, 2)), contrast.log() / 2, (1 + 4 * level).log()], dim=1)
         picture = centred(x) / per_item(contrast, x)
         change = self._correction(picture, facts)
-        if not self.training and self._is_symmetric():
-            change = (change + self._correction(picture.flip(-1), facts).flip(-1)) / 2
         return x + per_item(contrast, x) * (change - hold * self._seen(change))
 
     def _correction(self, picture: Tensor, facts: Tensor) -> Tensor:
@@ -126,14 +124,3 @@ class CompletionNet(CompletingNetwork):
             if self.operator.row_gain and not readings.is_complex():
                 return self.operator.adjoint(readings) / self.operator.row_gain
             return self.linear.dense.explain(readings)
-
-    def _is_symmetric(self) -> bool:
-        """Whether a mirrored picture shows the patterns just as much, so that two views help."""
-        if "symmetric" not in vars(self):
-            x, gram = (
-                white_noise((1, *self.operator.in_shape), torch.zeros(())),
-                self.operator.gram(),
-            )
-            miss = norm(gram.apply(x.flip(-1)).flip(-1) - gram.apply(x))
-            self.symmetric = bool(miss < 1e-4 * norm(gram.apply(x)))
-        return self.symmetric

@@ -87,8 +87,13 @@ def _variances(noise: Tensor, y: Tensor) -> Tensor:
 
 
 def _product(rows: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+    """``rows @ weights.T + bias``, by the routine that is quickest for so many rows."""
+    if len(rows) == 1 and len(weights) % 4 == 0 and not torch.is_autocast_enabled(rows.device.type):
+        # In quarters, since MKL gives a single matrix-vector product only one thread.
+        x = torch.bmm(weights.view(4, -1, rows.shape[1]), rows.T.expand(4, -1, 1)).view(1, -1)
+        return x if bias is None else x.add_(bias)
     with torch.autocast(rows.device.type, enabled=False):
-        if len(rows) < 32 or rows.dtype != torch.float32:
+        if len(rows) < 64 or rows.dtype != torch.float32:
             return F.linear(rows, weights, bias)
         # As a convolution it goes to oneDNN, which on AMD processors is twice as fast as MKL.
         strip = rows[None, None].permute(0, 3, 1, 2)
