@@ -42,9 +42,9 @@ BOX = np.ones((15, 15)) / 225
 CASES = {
     "Tikhonov speeds, 250,000": (speeds, 250_000),
     "Tikhonov speeds, 1,000,000": (speeds, 1_000_000),
-    "TV denoising, 2048²": (tv(ik.Identity, 0.01), 2048),
-    "TV deblurring, periodic, 2048²": (tv(lambda s: ik.Blur(BOX, s, "periodic"), 0.003), 2048),
-    "TV deblurring, valid, 2048²": (tv(lambda s: ik.Blur(BOX, s, "valid"), 0.003), 2048),
+    "TV denoising, 3072²": (tv(ik.Identity, 0.01), 3072),
+    "TV deblurring, periodic, 3072²": (tv(lambda s: ik.Blur(BOX, s, "periodic"), 0.003), 3072),
+    "TV deblurring, valid, 3072²": (tv(lambda s: ik.Blur(BOX, s, "valid"), 0.003), 3072),
     "Completion with its deviation, 512², 10%": (completion, 512),
     "Denoiser, 24 megapixels in colour": (photo, 4000),
 }

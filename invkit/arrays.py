@@ -169,5 +169,5 @@ class Constant:
         if self.value.requires_grad:
             return self.value.to(x.device, dtype)
         if (dtype, x.device) not in self._copies:
-            self._copies[dtype, x.device] = self.value.to(x.device, dtype)
+            self._copies[dtype, x.device] = self.value.to(x.device, dtype).resolve_conj()
         return self._copies[dtype, x.device]

@@ -34,6 +34,12 @@ def test_a_volume_is_not_taken_for_colours(tmp_path, shape):
     assert_array_equal(found.pixels, volume)
 
 
+def test_a_tinted_stack_keeps_its_intensities(tmp_path):
+    stack, greens = rng.integers(0, 9, (4, 5, 7), "u1"), np.outer([0, 256, 0], range(256))
+    tifffile.imwrite(tmp_path / "a.tif", stack, photometric="palette", colormap=greens.astype("u2"))
+    assert_array_equal(read_image(tmp_path / "a.tif").pixels, stack)
+
+
 def test_values_are_clipped_and_not_wrapped(tmp_path):
     write_image(tmp_path / "a.png", np.array([[-3, 260, 7.6]]), Picture(np.zeros((1, 3), "u1")))
     assert_array_equal(read_image(tmp_path / "a.png").pixels, [[0, 255, 8]])

@@ -74,7 +74,10 @@ def _read_tiff(path: Path) -> Picture:
     with tifffile.TiffFile(path) as file:
         series, page = file.series[0], file.pages.first
         _require_size(series.shape)
-        if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
+        kinds = tifffile.PHOTOMETRIC
+        # In a microscope's stack, a palette only tints the intensities for display.
+        is_tinted = page.photometric == kinds.PALETTE and series.ndim > 2
+        if not (is_tinted or page.photometric in (kinds.MINISBLACK, kinds.RGB)):
             return _read_photo(path)
         has_samples = "S" in series.axes
         values = series.asarray()

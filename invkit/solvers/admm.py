@@ -141,6 +141,7 @@ class _Spectral(_Factorised):
             pull = self.basis.analyse(outer.adjoint(loss.p))
             slope = torch.addcmul(slope, pull, diagonal.conjugated().eigenvalues.like(pull))
         self.change = self._plus_gradient(slope, self.coefficients) * self.reciprocals
+        del slope
         ahead = torch.sub(self.coefficients, self.change, alpha=2)
         self.coefficients = torch.sub(self.coefficients, self.change, alpha=RELAXATION)
         self._estimate = None
