@@ -61,9 +61,7 @@ class Diagonal(Operator):
     def conjugated(self) -> Diagonal:
         """The adjoint."""
         return (
-            self._derived("conjugated", torch.conj)
-            if self.eigenvalues.value.is_complex()
-            else self
+            self._derived("conjugated", torch.conj) if self.eigenvalues.value.is_complex() else self
         )
 
     def squared(self) -> Diagonal:

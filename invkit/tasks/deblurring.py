@@ -70,6 +70,8 @@ def deblur(photo: Array, psf: Array, prior: Any = None, **options: Any) -> Solut
     if kernel.ndim == 2 and options.get("noise") is None and options.get("loss") is None:
         share = _ERROR_SHARE_LEARNED if isinstance(prior, Denoiser) else _ERROR_SHARE
         options["noise"] = _effective_noise(camera, to_tensor(photo, "photo"), kernel, share)
+    elif kernel.ndim == 3 and options.get("noise") is None and options.get("loss") is None:
+        options["noise"] = _mean_noise(to_tensor(photo, "photo"))
     found = solve(camera, photo, prior, **options)
     return replace(found, x=in_kind_of(photo, to_tensor(found.x[frame], "x").contiguous()))
 
@@ -82,3 +84,9 @@ def _effective_noise(camera: Operator, photo: Tensor, kernel: Tensor, share: flo
     grey_noise = float(visible) / math.sqrt(colours.shape[-1])
     unexplained = psf_error(colours.mean(-1), to_numpy(kernel), grey_noise)
     return math.hypot(float(visible), share * unexplained)
+
+
+def _mean_noise(volume: Tensor) -> float | None:
+    """A microscope's noise grows with the signal, so its flattest parts would understate it."""
+    finest = volume.detach().diff(dim=0).diff(dim=1).diff(dim=2)
+    return math.sqrt(finest.square().mean() / 8) if finest.numel() else None

@@ -14,7 +14,7 @@ def prepare_psf(psf: Array) -> Tensor:
     """`psf` without any background or empty margin, and scaled to sum to one.
 
     A volume with a background is the picture of a bead, which may sit anywhere, so it is centred
-    too. Otherwise the middle stays the origin.
+    too, and cleared of specks. Otherwise the middle stays the origin.
     """
     kernel = to_tensor(psf, "psf")
     require_finite(kernel, "psf")
@@ -29,6 +29,8 @@ def prepare_psf(psf: Array) -> Tensor:
         if (bare := _without_background(values)) is not None:
             values = bare
             if values.ndim == 3:
+                islands, _ = scipy.ndimage.label(values)
+                values = values * (islands == islands.flat[values.argmax()])
                 origin = np.round(scipy.ndimage.center_of_mass(values)).astype(int)
         kernel = torch.from_numpy(_trimmed(values, origin))
     return kernel / kernel.sum()
