@@ -139,7 +139,7 @@ class Problem(Batched):
         if self.y.real.dtype == torch.float64 or not self.has_value or self.is_quadratic:
             return self
         size = rms(self.y) / self.operator.rough_norm if self.has_outliers else rms(self.guess)
-        is_far_from_zero = (size > 50 * self.contrast).any()
+        is_far_from_zero = (size > 500 * self.contrast).any()
         return self.widened() if is_far_from_zero or self.is_flattening else self
 
     def objective(self, x: Tensor) -> Tensor:
