@@ -39,7 +39,7 @@ def test_lost_readings_and_a_lost_mean():
     y[[0, 17, 200]] = np.nan
     x = ik.tasks.single_pixel(A, y).x
     assert x.min() == 0
-    assert psnr(x - x.mean(), SCENE - SCENE.mean()) > 25
+    assert psnr(x - x.mean(), SCENE - SCENE.mean()) > 28
 
 
 def test_clean_photos_are_not_taken_for_noisy():

@@ -243,7 +243,7 @@ def test_items_of_very_different_scale_all_converge():
 def test_finished_items_are_dropped_without_a_trace(name):
     A = PROBLEMS[name]
     y = np.stack([noisy(A @ X.astype("f8"), 0.002 * 2**k, k) for k in range(6)])
-    weights = 2e-4 * 3.0 ** np.arange(6)
+    weights = 2e-4 * 4.0 ** np.arange(6)
     together = ik.solve(A, y, ik.TV(weights) + ik.NonNegative())
     alone = [ik.solve(A, y[k], ik.TV(weights[k]) + ik.NonNegative()) for k in range(6)]
     assert len({found.steps for found in alone}) > 1

@@ -79,6 +79,9 @@ class Product(_Compound):
         # A scalar commutes with everything, so it is neither the first factor nor the last.
         inner = [part for part in parts if not getattr(part, "is_scalar", False)] or parts
         self.wraps = inner[-1].wraps
+        self.keeps_pictures = all(part.keeps_pictures for part in parts)
+        # Behind a transform, not even a Mask gives data that looks like a picture.
+        self._shows = inner[0] if all(part.keeps_pictures for part in inner[1:]) else None
         self.measured = inner[0].measured
         gains = [part.row_gain for part in parts if part is inner[0] or part.measured is None]
         if len(gains) == len(parts) and None not in gains:
@@ -129,6 +132,8 @@ class Product(_Compound):
         return [(bound * Product(later).norm() ** 2).diagonalised() or bound for bound in bounds]
 
     def rough_inverse(self, y: Tensor) -> Tensor | None:
+        if self.row_gain and not self.keeps_pictures:
+            return super().rough_inverse(y)
         for part in self.parts:
             if (estimate := part.rough_inverse(y)) is None:
                 return None
@@ -136,8 +141,7 @@ class Product(_Compound):
         return y
 
     def noise_view(self, y: Tensor) -> Tensor | None:
-        outermost = next((p for p in self.parts if not getattr(p, "is_scalar", 0)), self.parts[-1])
-        return outermost.noise_view(y)
+        return self._shows.noise_view(y) if self._shows else None
 
     def __repr__(self) -> str:
         return " @ ".join(map(repr, self.parts))

@@ -31,6 +31,8 @@ class Operator:
         The colour axis of the input, counted from the end, or None.
     wraps
         Whether the input is taken to be periodic.
+    keeps_pictures
+        Whether the output is a picture too, so that its neighbouring entries are alike.
     row_gain
         c, if ``A @ A.H`` is c times the identity on the measured entries.
     bandwidth
@@ -52,6 +54,7 @@ class Operator:
 
     channel_axis: int | None = None
     wraps = False
+    keeps_pictures = False
     row_gain: float | None = None
     bandwidth: int | None = None
     measured: Tensor | None = None

@@ -37,6 +37,8 @@ class Blur(Operator):
     array([0., 1., 2., 3., 0.])
     """
 
+    keeps_pictures = True
+
     def __init__(
         self,
         psf: Array,

@@ -18,6 +18,8 @@ class Diagonal(Operator):
     A single eigenvalue makes a multiple of the identity, which belongs to every basis.
     """
 
+    keeps_pictures = True
+
     def __init__(self, basis: Basis, eigenvalues: Tensor, channel_axis: int | None = None) -> None:
         super().__init__(basis.shape, basis.shape, channel_axis)
         self.is_scalar = eigenvalues.ndim == 0

@@ -31,6 +31,7 @@ class Mosaic(Operator):
     """
 
     row_gain = 1.0
+    keeps_pictures = True
 
     def __init__(self, shape: Iterable[int], pattern: str = "RGGB") -> None:
         sides = to_shape(shape)

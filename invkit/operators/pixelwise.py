@@ -81,6 +81,8 @@ class Mask(Operator):
     array([ 5.,  0., 14.])
     """
 
+    keeps_pictures = True
+
     def __init__(self, weights: Array, channel_axis: int | None = None) -> None:
         self.weights = Constant.given(weights, "weights")
         values = self.weights.value
@@ -123,6 +125,7 @@ class Crop(Operator):
     """
 
     row_gain = 1.0
+    keeps_pictures = True
 
     def __init__(
         self,
