@@ -32,6 +32,7 @@ def __getattr__(name: str) -> Any:
         "kernels",
         "arrays",
         "batches",
+        "progress",
     ):
         for module in map(import_module, (f"invkit.{module}" for module in _EXPORTERS)):
             if name in module.__all__:

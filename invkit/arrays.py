@@ -6,6 +6,7 @@ Inside the package every tensor has exactly one leading batch axis.
 import math
 import operator
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,12 @@ def require_choice(value: object, choices: Iterable[str], name: str) -> None:
     """Refuse a word that is not among `choices`."""
     if not (isinstance(value, str) and value in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; found {value!r}")
+
+
+def require_count(value: object, name: str) -> None:
+    """Refuse anything but a whole number of at least 1."""
+    if not (isinstance(value, Integral) and int(value) >= 1):
+        raise ValueError(f"{name} must be a whole number of at least 1, found {value!r:.60}")
 
 
 def require_non_negative(value: Array, name: str) -> None:

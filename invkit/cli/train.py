@@ -52,6 +52,28 @@ def denoiser(folder: Path, output: Path, start_from: str | None, **options: Any)
 
 @train.command()
 @with_options(*_OPTIONS)
+@click.option("--start-from", default="denoiser", show_default=True, help="A denoiser or restorer.")
+def restorer(folder: Path, output: Path, start_from: str, **options: Any) -> None:
+    """Train the network for demosaic, upscale and dejpeg on the clean pictures in FOLDER."""
+    import torch
+
+    from invkit.learned.restorer_training import PATCH
+
+    plan = _plan(output, [folder.resolve().name, start_from], **options)
+    require_output(output, start_from)
+    torch.manual_seed(plan.seed)
+    model = ik.load(start_from)
+    if isinstance(model, ik.DenoisingUNet):
+        network, model = model, ik.Restorer(**model.config)
+        model.network = network
+    if not isinstance(model, ik.Restorer):
+        raise ValueError(f"--start-from needs a denoiser or a restorer; found {type(model).__name__}")
+    log = ik.train_restorer(model.requires_grad_(), list(_pictures(folder, PATCH)), plan)
+    _finish(model, log, output)
+
+
+@train.command()
+@with_options(*_OPTIONS)
 @click.option(
     "--size", type=click.IntRange(4, 1024), default=64, show_default=True, help="Pixels a side."
 )
@@ -115,7 +137,7 @@ def _grey_pictures(source: Path, size: int) -> list["Tensor"]:
     import torch
 
     from invkit.io.stl10 import read_picture_set
-    from invkit.learned.denoiser_training import to_grey
+    from invkit.learned.patches import to_grey
 
     if source.is_dir():
         pictures = [to_grey(p.expand(3, -1, -1)[None])[0, 0] for p in _pictures(source, size)]

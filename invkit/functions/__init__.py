@@ -2,7 +2,7 @@
 
 from invkit.functions.base import Domain, Function, Prior, Term, as_prior
 from invkit.functions.constraints import Box, Constraint, NonNegative, Simplex
-from invkit.functions.losses import AbsoluteError, Exact, Huber, Loss, Poisson, SquaredError
+from invkit.functions.losses import AbsoluteError, Exact, Huber, Loss, Poisson, Quantised, SquaredError
 from invkit.functions.priors import L1, TV, Tikhonov
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "NonNegative",
     "Poisson",
     "Prior",
+    "Quantised",
     "Simplex",
     "SquaredError",
     "Term",

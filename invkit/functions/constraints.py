@@ -41,6 +41,21 @@ class Point(Constraint):
         return self.centre
 
 
+@dataclass(frozen=True, eq=False)
+class Interval(Constraint):
+    """Each entry within `radius`, which has the batch axis, of `centre`."""
+
+    radius: Tensor
+    centre: Tensor
+    per_item = ("centre", "radius")
+    is_separable = True
+
+    def project(self, z: Tensor) -> Tensor:
+        self._require_real(z)
+        radius = self.radius.to(z.dtype)
+        return self.centre + self.offset(z).clamp(-radius, radius)
+
+
 class Box(Constraint):
     """``low <= x <= high``. Each bound is a number, an array of one item's shape, or None.
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import require_non_negative, rms, to_tensor
+from invkit.arrays import Array, require_non_negative, rms, to_tensor
 from invkit.functions.base import Function
-from invkit.functions.constraints import Point
+from invkit.functions.constraints import Interval, Point
 from invkit.functions.penalties import Divergence, Magnitudes, RoundedMagnitudes, Squares
 
 NoiseLevel = Callable[[], Tensor]
@@ -98,3 +99,27 @@ class Exact(Loss):
 
     def around(self, y: Tensor, noise: NoiseLevel) -> Function:
         return Point(y)
+
+
+@dataclass(frozen=True, eq=False)
+class Quantised(Loss):
+    """The constraint that ``A @ x`` rounds to the data, on a grid of `step`.
+
+    Parameters
+    ----------
+    step
+        A number, or an array that broadcasts against the data. Where it is infinite, nothing is
+        known.
+    """
+
+    step: Array
+
+    def around(self, y: Tensor, noise: NoiseLevel) -> Function:
+        step = to_tensor(self.step, "step").to(y.device)
+        if not (step > 0).all() or np.broadcast_shapes(step.shape, y.shape) != y.shape:
+            raise ValueError(
+                f"step must be positive, and fit data of shape {tuple(y.shape[1:])}; found shape "
+                f"{tuple(step.shape)} and a least value of {step.min():.4g}"
+            )
+        # A little inside, so that rounding errors cannot tip a value into the next interval.
+        return Interval(0.495 * step.reshape(*[1] * (y.ndim - step.ndim), *step.shape), y)

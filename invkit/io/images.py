@@ -50,16 +50,17 @@ def read_image(path: FilePath) -> Picture:
         raise ValueError(f"cannot read {path} as an image: {error}") from error
 
 
-def _require_size(shape: tuple[int, ...]) -> None:
+def require_size(shape: tuple[int, ...], remedy: str = "") -> None:
+    """Refuse an array of more than `MOST_VALUES` values."""
     if math.prod(shape) > MOST_VALUES:
-        raise ValueError(f"its shape {shape} has more than the limit of {MOST_VALUES:,} values")
+        raise ValueError(f"its shape {shape} has more than the limit of {MOST_VALUES:,} values{remedy}")
 
 
 def read_array(path: FilePath) -> np.ndarray:
     """The real numbers of a ``.npy`` file."""
     try:
         stored = np.lib.format.open_memmap(path, "r")
-        _require_size(stored.shape)
+        require_size(stored.shape)
         return _assemble(np.array(stored), has_samples=False).pixels
     except (EOFError, ValueError) as error:
         raise ValueError(f"cannot read {path} as an array: {error}") from error
@@ -73,7 +74,7 @@ def _read_array(path: Path) -> Picture:
 def _read_tiff(path: Path) -> Picture:
     with tifffile.TiffFile(path) as file:
         series, page = file.series[0], file.pages.first
-        _require_size(series.shape)
+        require_size(series.shape)
         kinds = tifffile.PHOTOMETRIC
         # In a microscope's stack, a palette only tints the intensities for display.
         is_tinted = page.photometric == kinds.PALETTE and series.ndim > 2
@@ -87,7 +88,7 @@ def _read_tiff(path: Path) -> Picture:
 
 def _read_photo(path: Path) -> Picture:
     with Image.open(path) as image:
-        _require_size((*image.size, len(image.getbands())))
+        require_size((*image.size, len(image.getbands())))
         if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # MPO adds only previews.
             raise ValueError("it has several frames; save one, or a grey TIFF stack")
         # A profile of inks does not describe the RGB that they are turned into.

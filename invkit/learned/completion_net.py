@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from invkit.arrays import Array, centred, per_item, rms
 from invkit.learned.binding import Bound
 from invkit.learned.completion import Completion
-from invkit.learned.precision import fast_precision
+from invkit.learned.precision import fast_precision, full_precision
 from invkit.learned.unet import ResidualBlock
 from invkit.solvers.base import Answer, Run, Start
 from invkit.solvers.problem import Problem
@@ -53,7 +53,7 @@ class CompletingNetwork(Bound):
     def complete(self, y: Tensor, noise: Tensor | None) -> Tensor:
         """The linear completion, in the data's own precision."""
         self.linear.operator = self.operator
-        with torch.autocast(y.device.type, enabled=False):
+        with full_precision(y.device):
             return self.linear(y, noise)
 
 
@@ -119,7 +119,7 @@ class CompletionNet(CompletingNetwork):
 
     def _seen(self, change: Tensor) -> Tensor:
         """The part of `change` that shows in the data."""
-        with torch.autocast(change.device.type, enabled=False):
+        with full_precision(change.device):
             readings = self.operator.apply(change)
             if self.operator.row_gain and not readings.is_complex():
                 return self.operator.adjoint(readings) / self.operator.row_gain

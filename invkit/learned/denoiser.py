@@ -183,7 +183,7 @@ def _is_blind(function: Callable[..., Any]) -> bool:
 
 
 @contextmanager
-def _evaluating(module: nn.Module) -> Iterator[None]:
+def evaluating(module: nn.Module) -> Iterator[None]:
     """Dropout would make results differ, and batch statistics would be overwritten."""
     modes = {part: part.training for part in module.modules()}
     module.eval()
@@ -206,7 +206,7 @@ class _Module(_OfPlanes):
     def pictures(self, images: Tensor, sigma: Tensor, turn: int) -> Tensor:
         like = next(self.module.parameters(), images)
         results = []
-        with torch.set_grad_enabled(tracks_gradient(images)), _evaluating(self.module):
+        with torch.set_grad_enabled(tracks_gradient(images)), evaluating(self.module):
             for image, level in zip(images.split(1), sigma.split(1), strict=True):
                 arguments = [image] if self.is_blind else [image, level]
                 results.append(_checked(self.module(*(a.to(like) for a in arguments)), image))

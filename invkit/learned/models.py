@@ -8,6 +8,7 @@ from torch import nn
 
 from invkit.io.files import FilePath
 from invkit.learned.storage import read_tensors, write_tensors
+from invkit.solvers.problem import Problem
 
 _BUNDLED = Path(__file__).with_name("weights")
 
@@ -20,6 +21,16 @@ class Model(nn.Module):
 
     def __init_subclass__(cls) -> None:
         Model.architectures[cls.__name__] = cls
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.training = False
+
+    def recording(self, problem: Problem) -> torch.set_grad_enabled:
+        """A context in which gradients are recorded only in training, or if the data has some."""
+        return torch.set_grad_enabled(
+            torch.is_grad_enabled() and (self.training or problem.tracks_gradient)
+        )
 
     def save(self, path: FilePath, compact: bool = False) -> None:
         """Write a file for `load`; `compact` halves it, by storing the filters in float16."""

@@ -10,3 +10,8 @@ def fast_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
     else:
         native = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=native and wanted)
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    """A context for the parts that half precision would spoil, such as operators."""
+    return torch.autocast(device.type, enabled=False)

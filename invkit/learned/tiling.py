@@ -7,6 +7,8 @@ from itertools import product
 import torch
 from torch import Tensor
 
+from invkit import progress
+
 _SIDE = 768
 _MARGIN = 64
 _ALIGNMENT = 16
@@ -25,6 +27,7 @@ def in_tiles(network: Callable[[Tensor, Tensor], Tensor], images: Tensor, sigma:
         items = slice(first, first + group)
         (seen_rows, kept_rows, at_rows), (seen_columns, kept_columns, at_columns) = rows, columns
         tile = network(images[items, :, seen_rows, seen_columns], sigma[items])
+        progress.tick()
         result[items, :, at_rows, at_columns] = tile[..., kept_rows, kept_columns]
     return result
 

@@ -1,4 +1,4 @@
-"""The network behind the bundled denoiser."""
+"""The U-Net that the package's networks are built on."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -8,34 +8,35 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from invkit.learned.models import Model
+from invkit.learned.precision import full_precision
 
 # Orthonormal, so that white noise stays white: brightness, red - blue, green - magenta.
 _OPPONENT = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]), dim=1)
+_CONVOLUTIONS: dict[int, type[nn.Conv1d | nn.Conv2d | nn.Conv3d]] = {
+    1: nn.Conv1d,
+    2: nn.Conv2d,
+    3: nn.Conv3d,
+}
+_TRANSPOSED = {1: nn.ConvTranspose1d, 2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
 
 
 class ResidualBlock(nn.Module):
     """x + conv(relu(conv(x))), starting out as the identity."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, rank: int = 2) -> None:
         super().__init__()
-        self.first = nn.Conv2d(width, width, 3, padding=1)
-        self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        self.first = _CONVOLUTIONS[rank](width, width, 3, padding=1)
+        self.second = _CONVOLUTIONS[rank](width, width, 3, padding=1, bias=False)
         nn.init.zeros_(self.second.weight)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.second(self.first(x).relu_()).add_(x)
 
 
-def _blocks(width: int, count: int) -> nn.Sequential:
-    return nn.Sequential(*(ResidualBlock(width) for _ in range(count)))
+class UNet(nn.Module):
+    """From (N, `inputs`, *sides) to (N, `outputs`, *sides), for `rank` sides of any length.
 
-
-class DenoisingUNet(Model):
-    """Remove white Gaussian noise of a known level from grey or RGB pictures.
-
-    The network sees the picture in units of the noise, through filters that ignore its mean
-    brightness, so ``net(a * x + b, a * sigma) == a * net(x, sigma) + b`` by construction.
-    A grey picture is a colour one whose chroma is known to be zero.
+    Untrained, it returns zeros.
 
     Parameters
     ----------
@@ -47,52 +48,101 @@ class DenoisingUNet(Model):
 
     def __init__(
         self,
+        inputs: int,
+        outputs: int,
+        widths: Sequence[int],
+        down: Sequence[int],
+        up: Sequence[int],
+        rank: int = 2,
+    ) -> None:
+        super().__init__()
+        conv, self.stride = _CONVOLUTIONS[rank], 2 ** len(widths)
+
+        def blocks(width: int, count: int) -> nn.Sequential:
+            return nn.Sequential(*(ResidualBlock(width, rank) for _ in range(count)))
+
+        self.head = conv(inputs, widths[0], 6, stride=2)
+        self.encoders = nn.ModuleList(map(blocks, widths, down))
+        self.shrink = nn.ModuleList(conv(a, b, 2, 2, bias=False) for a, b in pairwise(widths))
+        self.grow = nn.ModuleList(
+            _TRANSPOSED[rank](b, a, 2, 2, bias=False) for a, b in pairwise(widths)
+        )
+        self.decoders = nn.ModuleList(map(blocks, widths, up))
+        self.tail = conv(widths[0], outputs * 2**rank, 3, padding=1, bias=False)
+        nn.init.zeros_(self.tail.weight)
+        if rank == 2:
+            self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, x: Tensor, shifts: Sequence[Tensor] = ()) -> Tensor:
+        """`shifts`, of shape (N, width, 1, ...), are added to the features at each resolution."""
+        sides = x.shape[2:]
+        margins = [amount for n in reversed(sides) for amount in (2, 2 + -n % self.stride)]
+        features = self._first_features(F.pad(x, margins, "replicate"))
+        skips = []
+        for level, encoder in enumerate(self.encoders):
+            features = self.shrink[level - 1](features) if level else features
+            features = encoder(features + shifts[level].to(features) if shifts else features)
+            skips.append(features)
+        skips.pop()
+        for level in reversed(range(len(skips))):
+            features = self.decoders[level](self.grow[level](features).add_(skips.pop()))
+        return _unfold_cells(self.tail(features))[:, :, *map(slice, sides)].to(x.dtype)
+
+    def first_filters(self) -> Tensor:
+        """Those of the first layer."""
+        return self.head.weight
+
+    def _first_features(self, x: Tensor) -> Tensor:
+        # Half precision would round away faint detail on a bright ground.
+        with full_precision(x.device):
+            filters, convolve = self.first_filters(), getattr(F, f"conv{x.ndim - 2}d")
+            x = convolve(x.to(filters.dtype), filters, self.head.bias, stride=2)
+        if torch.is_autocast_enabled(x.device.type):
+            x = x.to(torch.get_autocast_dtype(x.device.type))
+        return x
+
+
+def _unfold_cells(x: Tensor) -> Tensor:
+    """Spread groups of channels over cells of two pixels a side."""
+    rank = x.ndim - 2
+    if rank == 2:
+        return F.pixel_shuffle(x, 2)
+    order = [axis for side in range(rank) for axis in (2 + rank + side, 2 + side)]
+    cells = x.unflatten(1, (-1, *[2] * rank)).permute(0, 1, *order)
+    return cells.reshape(len(x), -1, *(2 * side for side in x.shape[2:]))
+
+
+class DenoisingUNet(UNet, Model):
+    """Remove white Gaussian noise of a known level from grey or RGB pictures.
+
+    The network sees the picture in units of the noise, through filters that ignore its mean
+    brightness, so ``net(a * x + b, a * sigma) == a * net(x, sigma) + b`` by construction.
+    A grey picture is a colour one whose chroma is known to be zero. The arguments are `UNet`'s.
+    """
+
+    def __init__(
+        self,
         widths: Sequence[int] = (64, 96, 128),
         down: Sequence[int] = (2, 2, 2),
         up: Sequence[int] = (3, 2),
     ) -> None:
-        super().__init__()
+        super().__init__(3, 3, widths, down, up)
         self.config = {"widths": list(widths), "down": list(down), "up": list(up)}
-        self.stride = 2 ** len(widths)
-        self.head = nn.Conv2d(3, widths[0], 6, stride=2)
-        self.encoders = nn.ModuleList(map(_blocks, widths, down))
-        self.shrink = nn.ModuleList(nn.Conv2d(a, b, 2, 2, bias=False) for a, b in pairwise(widths))
-        self.grow = nn.ModuleList(
-            nn.ConvTranspose2d(b, a, 2, 2, bias=False) for a, b in pairwise(widths)
-        )
-        self.decoders = nn.ModuleList(map(_blocks, widths, up))
-        self.tail = nn.Conv2d(widths[0], 3 * 4, 3, padding=1, bias=False)
-        nn.init.zeros_(self.tail.weight)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, image: Tensor, sigma: Tensor | float) -> Tensor:
+    def forward(  # type: ignore[override]
+        self, image: Tensor, sigma: Tensor | float, shifts: Sequence[Tensor] = ()
+    ) -> Tensor:
         """Denoise `image`, of shape (N, 1 or 3, H, W), given one positive `sigma` or N of them."""
         sigma = torch.as_tensor(sigma).to(image).reshape(-1, 1, 1, 1)
-        height, width = image.shape[-2:]
         colours = _OPPONENT if image.shape[1] == 3 else torch.eye(3, 1)
-        x = _mix_channels(image / sigma, colours)
-        x = F.pad(x, (2, 2 + -width % self.stride, 2, 2 + -height % self.stride), "replicate")
-        noise = self._estimate_noise(x)[..., :height, :width]
-        return image - sigma * _mix_channels(noise.to(image.dtype), colours.T)
+        noise = super().forward(_mix_channels(image / sigma, colours), shifts)
+        return image - sigma * _mix_channels(noise, colours.T)
 
-    def _estimate_noise(self, x: Tensor) -> Tensor:
+    def first_filters(self) -> Tensor:
         brightness, chroma = self.head.weight.split([1, 2], dim=1)
-        filters = torch.cat([brightness - brightness.mean((2, 3), keepdim=True), chroma], dim=1)
-        # Half precision is enough only once the mean brightness is gone.
-        with torch.autocast(x.device.type, enabled=False):
-            x = F.conv2d(x.to(filters.dtype), filters, self.head.bias, stride=2)
-        if torch.is_autocast_enabled(x.device.type):
-            x = x.to(torch.get_autocast_dtype(x.device.type))
-        skips = []
-        for encoder, shrink in zip(self.encoders, self.shrink, strict=False):
-            skips.append(encoder(x))
-            x = shrink(skips[-1])
-        x = self.encoders[-1](x)
-        for level in reversed(range(len(skips))):
-            x = self.decoders[level](self.grow[level](x).add_(skips.pop()))
-        return F.pixel_shuffle(self.tail(x), 2)
+        return torch.cat([brightness - brightness.mean((2, 3), keepdim=True), chroma], dim=1)
 
 
 def _mix_channels(x: Tensor, matrix: Tensor) -> Tensor:
-    with torch.autocast(x.device.type, enabled=False):
+    with full_precision(x.device):
         return (x.movedim(1, -1) @ matrix.T.to(x)).movedim(-1, 1)

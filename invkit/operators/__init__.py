@@ -3,24 +3,30 @@
 from invkit.operators.base import Operator  # isort: skip (the others are built on it)
 from invkit.operators.algebra import stack
 from invkit.operators.banded import Banded
+from invkit.operators.block_cosine import BlockCosine
 from invkit.operators.blur import Blur
 from invkit.operators.cumulative_sum import CumulativeSum
 from invkit.operators.diagonal import Diagonal
+from invkit.operators.downsample import Downsample
 from invkit.operators.foreign import as_operator
 from invkit.operators.gradient import Gradient
 from invkit.operators.matrix import Matrix
 from invkit.operators.mosaic import Mosaic
 from invkit.operators.pattern_pairs import PatternPairs
 from invkit.operators.pixelwise import Crop, Identity, Mask
+from invkit.operators.tomography import FanBeam, Radon
 from invkit.operators.transforms import Cosine, Fourier, Hadamard
 
 __all__ = [
     "Banded",
+    "BlockCosine",
     "Blur",
     "Cosine",
     "Crop",
     "CumulativeSum",
     "Diagonal",
+    "Downsample",
+    "FanBeam",
     "Fourier",
     "Gradient",
     "Hadamard",
@@ -30,6 +36,7 @@ __all__ = [
     "Mosaic",
     "Operator",
     "PatternPairs",
+    "Radon",
     "as_operator",
     "stack",
 ]

@@ -16,6 +16,7 @@ from torch import Tensor
 from invkit.arrays import Array, in_kind_of, norm, split_batch, to_shape, to_tensor, white_noise
 
 if TYPE_CHECKING:
+    from invkit.operators.bases import Basis
     from invkit.operators.diagonal import Diagonal
 
 
@@ -33,6 +34,8 @@ class Operator:
         Whether the input is taken to be periodic.
     keeps_pictures
         Whether the output is a picture too, so that its neighbouring entries are alike.
+    has_views
+        Whether the output's first axis counts views, each of which the others could predict.
     row_gain
         c, if ``A @ A.H`` is c times the identity on the measured entries.
     bandwidth
@@ -41,6 +44,8 @@ class Operator:
         Which outputs depend on the input at all, if not every one does.
     banded_inverse
         The inverse, if that has a bandwidth and the operator itself has none.
+    aliasing
+        Two bases, if ``A @ D @ A.H`` is diagonal in the second for any D diagonal in the first.
 
     Examples
     --------
@@ -55,10 +60,12 @@ class Operator:
     channel_axis: int | None = None
     wraps = False
     keeps_pictures = False
+    has_views = False
     row_gain: float | None = None
     bandwidth: int | None = None
     measured: Tensor | None = None
     banded_inverse: Operator | None = None
+    aliasing: tuple[Basis, Basis] | None = None
     __array_ufunc__ = None  # NumPy scalars then leave ``c * A`` to us.
 
     def __init__(
@@ -121,6 +128,10 @@ class Operator:
             return own.squared()
         product = algebra.Product([self.H, self])
         return product if self.bandwidth is None else banded.Banded(product, self.bandwidth)
+
+    def row_gram(self) -> Diagonal | None:
+        """``A @ A.H``, for an operator with `aliasing`."""
+        return None
 
     def weighted_gram(self, weights: Diagonal) -> Diagonal | None:
         """``A.H @ weights @ A``, if that is known to be diagonal in some basis."""

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from invkit.arrays import Constant, Shape, on_parts
 from invkit.kernels import spectra
-from invkit.kernels.bridge import linear_map, tracks_gradient
+from invkit.kernels.bridge import LinearFunction, linear_map, tracks_gradient
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,10 @@ class Basis:
         return self.synthesise(
             coefficients.mul_(factors) if is_spare and fits else coefficients * factors
         )
+
+    def eigenvalues_of(self, symmetric: LinearFunction, like: Tensor) -> Tensor:
+        """Those of a map of the batch `like` that is known to be diagonal in this basis."""
+        return self.analyse(symmetric(self.synthesise(torch.ones_like(self.analyse(like))))).real
 
     def along(self, axis: int, values: Tensor) -> Tensor:
         """A vector shaped to lie along `axis`."""

@@ -22,18 +22,19 @@ def dense_matrix(operator: Operator, like: Tensor) -> Tensor:
     return operator.apply(columns.reshape(size, *operator.in_shape)).flatten(1).T
 
 
-def largest_gram_eigenvalue(operator: Operator) -> float:
-    """The squared norm, never underestimated by more than rounding."""
+def largest_gram_eigenvalue(operator: Operator, roughly: bool = False) -> float:
+    """The squared norm, never underestimated by more than rounding; `roughly`, up to 5% over."""
+    tolerance = _LANCZOS_TOLERANCE * (10 if roughly else 1)
 
     def gram(x: Tensor) -> Tensor:
         return operator.adjoint(operator.apply(x.reshape(-1, *operator.in_shape))).flatten(1)
 
     size = math.prod(operator.in_shape)
-    start = gram(white_noise((1, size), torch.zeros((), dtype=torch.float64)))
+    start = gram(white_noise((1, size), torch.zeros((), dtype=torch.float32 if roughly else torch.float64)))
     if not start.any():
         return 0.0
     if size <= _DENSE_LIMIT:
-        return float(torch.linalg.eigvalsh(gram(torch.eye(size, dtype=start.dtype)))[-1])
+        return float(torch.linalg.eigvalsh(gram(torch.eye(size, dtype=torch.float64)))[-1])
     # ARPACK's test is absolute for eigenvalues far below one.
     scale = float(norm(start)) / math.sqrt(size)
     flat = LinearOperator(
@@ -42,9 +43,9 @@ def largest_gram_eigenvalue(operator: Operator) -> float:
         dtype=start.numpy(force=True).dtype,
     )
     v0 = start[0].numpy(force=True) / scale
-    (value,) = eigsh(flat, 1, v0=v0, tol=_LANCZOS_TOLERANCE, return_eigenvectors=False)
+    (value,) = eigsh(flat, 1, v0=v0, ncv=10 if roughly else None, tol=tolerance, return_eigenvectors=False)
     # Lanczos approaches from below, to within its tolerance.
-    return float(np.real(value)) * scale * (1 + _LANCZOS_TOLERANCE)
+    return float(np.real(value)) * scale * (1 + tolerance)
 
 
 class _Pinned(Operator):

@@ -3,6 +3,7 @@
 import torch
 
 from invkit.solvers.admm import ADMM
+from invkit.solvers.back_projection import FilteredBackProjection
 from invkit.solvers.base import Solver
 from invkit.solvers.conjugate_gradients import ConjugateGradients
 from invkit.solvers.descent import GradientDescent
@@ -19,6 +20,7 @@ __all__ = [
     "FISTA",
     "ConjugateGradients",
     "ConvergenceWarning",
+    "FilteredBackProjection",
     "GradientDescent",
     "LeastSquares",
     "PlugAndPlay",

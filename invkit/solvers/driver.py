@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from invkit import progress
 from invkit.batches import select
 from invkit.solvers.base import Assessment, Run, Start
 from invkit.solvers.problem import Problem
@@ -61,6 +62,7 @@ def drive(
     due = run.length or run.warm_up + run.patience
     for step in range(1, budget + 1):
         run.step()
+        progress.tick()
         if callback is not None:
             callback(step, run.x)
         if step < min(due, budget):

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from invkit.arrays import norm, ratio, widen
+from invkit.arrays import norm, per_item, ratio, widen
 from invkit.operators.probing import dense_matrix
 from invkit.solvers.base import Answer, Assessment, Run, Solver, Start, SubstitutedRun, Tolerance
 from invkit.solvers.conjugate_gradients import ConjugateGradients, require_quadratic
@@ -33,6 +34,8 @@ class LeastSquares(Solver):
         weights = [term.weight for term in problem.terms]
         if grams := DiagonalGrams.find(operators, like):
             return Answer(_divide(problem, grams))
+        if (x := _through_aliases(problem)) is not None:
+            return Answer(x)
         rows, columns = problem.y[0].numel(), like[0].numel()
         is_plain = len(operators) == 1
         cheap = rows * columns * min(rows, columns) <= _MOST_SVD_WORK
@@ -59,6 +62,40 @@ def _divide(problem: Problem, grams: DiagonalGrams) -> Tensor:
         operators = [term.operator for term in problem.terms]
         inverse = (DiagonalGrams.find(operators, widen(like[:0])) or grams).invert(weights, cutoff)
     return inverse.solve(right_hand_side(problem.terms)).to(like.dtype)
+
+
+def _through_aliases(problem: Problem) -> Tensor | None:
+    """``v + P A.H (A P A.H + 1)^-1 (y - A v)``, where the priors have minimum v and inverse P."""
+    operator, like = problem.operator, problem.guess
+    if operator.aliasing is None or like.is_complex():
+        return None
+    fine, coarse = operator.aliasing
+    own = [term.operator.gram().diagonalised() for term in problem.terms[1:]]
+    if not all(gram and (gram.is_scalar or gram.basis == fine) for gram in own):
+        return None
+    if all(gram and gram.is_scalar for gram in own):
+        rows = operator.row_gram()
+        assert rows is not None
+        eigenvalues, priors = rows.eigenvalues.like(like), problem.terms[1:]
+        parts = (t.weight * g.largest for t, g in zip(priors, own, strict=True) if g)
+        damping = per_item(add_up([0 * problem.terms[0].weight, *parts]), like)
+        is_seen = eigenvalues > 8 * torch.finfo(like.dtype).eps * rows.largest
+        factors = ratio(is_seen.to(like), eigenvalues + damping)
+        if not any(term.function.centre is not None for term in priors):
+            return operator.adjoint(coarse.multiply(problem.y, factors))
+        v = ratio(right_hand_side(priors), damping)
+        return v + operator.adjoint(coarse.multiply(problem.y - operator.apply(v), factors))
+    wide = problem.widened()
+    priors = wide.terms[1:]
+    spectrum = DiagonalGrams([g for g in own if g], widen(like)).add([t.weight for t in priors])
+    # A free direction, such as the mean under a gradient prior, is given a very wide variance.
+    floor = 1e-9 * spectrum.detach().flatten(1).amax(1).clamp(1e-200, operator.norm() ** 2)
+    spread = partial(fine.multiply, factors=1 / spectrum.clamp(min=per_item(floor, spectrum)))
+    is_centred = any(term.function.centre is not None for term in priors)
+    v = spread(right_hand_side(priors)) if is_centred else torch.zeros_like(widen(like))
+    rows_spread = coarse.eigenvalues_of(lambda z: operator.apply(spread(operator.adjoint(z))), wide.y)
+    pull = coarse.multiply(wide.y - operator.apply(v), 1 / (rows_spread + 1))
+    return (v + spread(operator.adjoint(pull))).to(like.dtype)
 
 
 def _by_pseudo_inverse(problem: Problem) -> Tensor:

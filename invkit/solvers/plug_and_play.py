@@ -1,30 +1,28 @@
 """A denoiser in the place of a prox (Venkatakrishnan, Bouman and Wohlberg 2013)."""
 
 from dataclasses import dataclass, replace
-from numbers import Integral
 
 import torch
 from torch import Tensor
 
-from invkit.arrays import per_item, ratio, require_choice, rms
+from invkit.arrays import per_item, ratio, require_choice, require_count, rms
 from invkit.functions import Domain, Term, Tikhonov
 from invkit.functions.denoising import Denoising
 from invkit.functions.penalties import Divergence, Squares
-from invkit.operators import Identity
 from invkit.operators.pixelwise import as_planes
+from invkit.solvers.anchored import anchored_minimum
 from invkit.solvers.base import Assessment, Run, Solver, Start, Tolerance
-from invkit.solvers.choice import choose_solver, is_a_filter
+from invkit.solvers.choice import is_a_filter
 from invkit.solvers.driver import drive
 from invkit.solvers.fista import total_curvature
 from invkit.solvers.least_squares import LeastSquares
 from invkit.solvers.primal_dual import is_denoising
-from invkit.solvers.problem import Problem, add_up
+from invkit.solvers.problem import Problem, add_up, is_quadratic
 
 # Noise levels of the schedule, as shares of the picture's range.
 _HIGHEST_LEVEL = 0.2
 _HIGHEST_WITH_OUTLIERS = 0.3
 _LOWEST_LEVEL = 0.003
-_MOST_INNER_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -58,14 +56,16 @@ class PlugAndPlay(Solver):
 
     def __post_init__(self) -> None:
         require_choice(self.scheme, _SCHEMES, "scheme")
-        if not (self.steps is None or (isinstance(self.steps, Integral) and self.steps > 0)):
-            raise ValueError(f"steps must be a whole number of at least 1, found {self.steps!r}")
+        if self.steps is not None:
+            require_count(self.steps, "steps")
 
     @classmethod
     def suited_to(cls, problem: Problem) -> "PlugAndPlay":
-        """The default: "hqs", but for unblurred counts, which would come out too dark, "admm"."""
+        """The default: "hqs", unless that would come out too dark or fill in too slowly."""
         loss = problem.terms[0]
-        return cls("admm" if isinstance(loss.function, Divergence) and loss.has_prox else "hqs")
+        is_sparse = 4 * problem.y[0].numel() < problem.guess[0].numel() and not loss.has_prox
+        is_counted = isinstance(loss.function, Divergence) and loss.has_prox
+        return cls("admm" if is_counted or (is_sparse and is_quadratic(loss)) else "hqs")
 
     @property
     def name(self) -> str:
@@ -137,10 +137,8 @@ class _Scheme(Run):
             # No outlier may drag a pixel further than the denoiser can take for noise.
             force = self.convex.steepest_slope() * self.convex.operator.mean_gain
             pull = torch.maximum(pull, force * sigma)
-        tie = Term(Squares(v), Identity(v.shape[1:]), self.strength * pull / sigma.square())
-        problem = self.convex.with_terms([*self.convex.terms, tie])
-        run = choose_solver(problem).start(problem, self.data_start._replace(x=v))
-        self.data_start = drive(run, problem, 1e-3, _MOST_INNER_STEPS, remember=True).end
+        weight = self.strength * pull / sigma.square()
+        self.data_start = anchored_minimum(self.convex, self.data_start._replace(x=v), weight)
         return self.data_start.x
 
 

@@ -12,6 +12,7 @@ from invkit.solvers.inverse import Inverse
 from invkit.solvers.problem import Problem
 
 USUAL_NUDGE = 0.1
+FEWEST_VIEWS = 10
 _ENOUGH_SAMPLES = 4096
 _MOST_PROBES = 8
 _HELD_OUT_SHARE = 0.1
@@ -130,13 +131,20 @@ class GeneralisedCrossValidation(_Probed):
 
 
 class HeldOut(Risk):
-    """The absolute error on a tenth of the data that the fit is kept from: safe with outliers."""
+    """The absolute error on a tenth of the data that the fit is kept from.
+
+    It is safe with outliers and with uneven noise. Whole views, if held out, also show what the
+    other views miss.
+    """
 
     def __init__(self, problem: Problem) -> None:
         y, loss = problem.y, problem.terms[0]
         draw = white_noise((1, *y.shape[1:]), y.real, seed=4)
         rank = max(1, round(_HELD_OUT_SHARE * draw.numel()))
         self.held_out = draw <= draw.flatten().kthvalue(rank).values
+        if problem.operator.has_views and y.shape[1] >= FEWEST_VIEWS:
+            views = torch.arange(y.shape[1], device=y.device) % FEWEST_VIEWS == FEWEST_VIEWS // 2
+            self.held_out = views.view(1, -1, *[1] * (y.ndim - 2))
         blind = replace(loss, function=Partial(loss.function, ~self.held_out))
         self.problem = problem.with_terms([blind, *problem.terms[1:]])
 

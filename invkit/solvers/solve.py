@@ -4,12 +4,12 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from torch import Tensor
 
-from invkit.arrays import Array, in_kind_of, norm, ratio
+from invkit.arrays import Array, in_kind_of, norm, ratio, require_count
 from invkit.functions import Exact, Loss, SquaredError
 from invkit.solvers.base import Solver, Start
 from invkit.solvers.choice import choose_solver
@@ -127,8 +127,8 @@ def _require_options(solver: Solver | None, tol: float | None, max_steps: int | 
         raise ValueError(f"solver must be one such as ADMM(), found {solver!r:.60}")
     if not (tol is None or (isinstance(tol, Real) and float(tol) >= 0)):
         raise ValueError(f"tol must be a number of at least 0, found {tol!r:.60}")
-    if not (max_steps is None or (isinstance(max_steps, Integral) and max_steps > 0)):
-        raise ValueError(f"max_steps must be a whole number of at least 1, found {max_steps!r}")
+    if max_steps is not None:
+        require_count(max_steps, "max_steps")
 
 
 def _settle_weight(

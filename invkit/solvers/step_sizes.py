@@ -20,6 +20,7 @@ from invkit.solvers.problem import Problem, is_quadratic
 _SECANT_SHARE = 0.65
 _SMOOTH_SHARE = 0.25
 _CONSTRAINT_SHARE = 0.05
+_COMPANY_SHARE = 0.2
 _STIFFEST_LOSS = 100.0
 _WIDEST_RANGE = 1e4
 
@@ -85,6 +86,11 @@ class StepSizes(Batched):
                 # A loss that is met exactly has an infinite secant.
                 stiffest = _STIFFEST_LOSS * rest
                 steps[index] = steps[index].clamp(max=stiffest) if degree else stiffest
+            elif not degree:
+                # A constraint that hardly pushes yet would otherwise lag behind the other priors.
+                priors = range(int(self.splits_loss), len(steps))
+                company = (steps[i] * self.gains[i] for i in priors if self.kinds[i][1])
+                steps[index] = steps[index].clamp(min=_COMPANY_SHARE * sum(company) / gain)
         return steps
 
 

@@ -18,6 +18,7 @@ from invkit.solvers.inverse import Inverse, bounding_grams
 from invkit.solvers.noise import noise_ceiling
 from invkit.solvers.problem import Problem
 from invkit.solvers.risk import (
+    FEWEST_VIEWS,
     USUAL_NUDGE,
     GeneralisedCrossValidation,
     HeldOut,
@@ -39,7 +40,8 @@ def choose_weight(problem: Problem, noise: Tensor | None, solver: Solver) -> tup
     """
     level = _usable_level(problem, noise)
     deviation = per_item(level, problem.y)
-    if problem.has_outliers:
+    has_views = problem.operator.has_views and problem.y.shape[1] >= FEWEST_VIEWS
+    if problem.has_outliers or (has_views and not problem.is_quadratic):
         risk: Risk = HeldOut(problem)
     elif isinstance(problem.terms[0].function, Divergence):
         # Each count is its own variance, and the change that matters is of about one count.
