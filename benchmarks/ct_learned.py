@@ -17,7 +17,11 @@ NETWORKS = {
     "autoencoder": (lambda A: ik.DirectNet(A), 1000, "measurements"),
     "unrolled, shared": (lambda A: ik.Unrolled(A), 1000, "images"),
     "unrolled, per step": (lambda A: ik.Unrolled(A, form="per-step"), 300, "images"),
-    "unrolled, regulariser": (lambda A: ik.Unrolled(A, form="regulariser", width=16), 300, "images"),
+    "unrolled, regulariser": (
+        lambda A: ik.Unrolled(A, form="regulariser", width=16),
+        300,
+        "images",
+    ),
     "unrolled, on measurements": (lambda A: ik.Unrolled(A), 150, "measurements"),
     "dissipating": (lambda A: ik.Dissipating(ik.DirectionNet(A)), 1000, "images"),
 }
@@ -74,7 +78,9 @@ def warning(A, image, methods):
     header("Method", "PSNR on the tile", "Contrast kept", "Residual over noise")
     figure = Figure((3 * len(methods) + 3, 6.2), layout="constrained")
     estimates = {"truth": strange} | {name: run(y, strange) for name, run in methods.items()}
-    for (name, x), (whole, near) in zip(estimates.items(), figure.subplots(2, len(estimates)).T, strict=True):
+    for (name, x), (whole, near) in zip(
+        estimates.items(), figure.subplots(2, len(estimates)).T, strict=True
+    ):
         for axes, view in ((whole, x), (near, x[100:156, 100:156])):
             axes.imshow(view, cmap="gray", vmin=0, vmax=1)
             axes.set_axis_off()

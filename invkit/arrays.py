@@ -85,6 +85,14 @@ def require_count(value: object, name: str) -> None:
         raise ValueError(f"{name} must be a whole number of at least 1, found {value!r:.60}")
 
 
+def require_device(device: str) -> None:
+    """Refuse a device that torch cannot use."""
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(f"the device {device!r} cannot be used here: {error}") from error
+
+
 def require_non_negative(value: Array, name: str) -> None:
     """Refuse anything but finite real numbers of at least zero."""
     number = to_tensor(value, name)

@@ -11,11 +11,17 @@ _QUIET_SECONDS = 3
 _counter: ContextVar[tqdm | None] = ContextVar("counter", default=None)
 
 
-def bar(label: str, unit: str, total: int | None = None) -> tqdm:
+def bar(label: str, unit: str, total: int | None = None, is_wanted: bool = True) -> tqdm:
     """A counter on standard error that appears only once the work has taken a while."""
     interval = 0.2 if sys.stderr.isatty() else 10
     return tqdm(
-        desc=label, total=total, unit=f" {unit}", delay=_QUIET_SECONDS, mininterval=interval, leave=False
+        desc=label,
+        total=total,
+        unit=f" {unit}",
+        delay=_QUIET_SECONDS,
+        mininterval=interval,
+        leave=False,
+        disable=not is_wanted,
     )
 
 

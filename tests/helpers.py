@@ -1,10 +1,15 @@
 """Pictures and measures that several test files use."""
 
+import shlex
+
 import numpy as np
 import skimage.data
 import torch
+from click.testing import CliRunner
 
 import invkit as ik
+from invkit.cli import main
+from invkit.io.images import Picture, write_image
 
 
 def photo(side=64, colour=False, dtype=np.float32):
@@ -61,3 +66,33 @@ def objective(A, y, x, prior=None, loss=None):
     return fit + sum(
         float(term.value(torch.tensor(x, dtype=torch.float64)[None])) for term in terms
     )
+
+
+def ellipses(side, parts):
+    """A picture of (value, x, y, a, b, turn) ellipses, in pixels from its middle, antialiased."""
+    fine = (np.arange(4 * side) + 0.5) / 4 - side / 2
+    x, y, picture = fine[None], -fine[:, None], 0
+    for value, cx, cy, a, b, turn in parts:
+        u = (x - cx) * np.cos(turn) + (y - cy) * np.sin(turn)
+        v = (y - cy) * np.cos(turn) - (x - cx) * np.sin(turn)
+        picture = picture + value * ((u / a) ** 2 + (v / b) ** 2 <= 1)
+    return picture.reshape(side, 4, side, 4).mean((1, 3))
+
+
+def run(command):
+    """The command line's result; any exception but a clean exit is raised."""
+    return CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
+
+
+def store(name, values, dtype="u1"):
+    """Save values from 0 to 1 as a picture file."""
+    like = Picture(np.zeros(values.shape, dtype), values.ndim == 3)
+    write_image(name, values * np.iinfo(dtype).max, like)
+
+
+def refusal(command):
+    """The one line with which the command line refuses `command`."""
+    result = run(command)
+    (line,) = result.output.splitlines()
+    assert result.exit_code == 2
+    return line

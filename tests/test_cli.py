@@ -1,31 +1,14 @@
-import shlex
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 import tifffile
-from click.testing import CliRunner
-from helpers import noisy, photo, psnr, shake
+from helpers import noisy, photo, psnr, run, shake, store
 from PIL import Image
 
 import invkit as ik
-from invkit.cli import main
-from invkit.io.images import Picture, read_image, write_image
-
-
-@pytest.fixture(autouse=True)
-def _in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def run(command):
-    return CliRunner().invoke(main, shlex.split(command), catch_exceptions=False)
-
-
-def store(name, values, dtype="u1"):
-    like = Picture(np.zeros(values.shape, dtype), values.ndim == 3)
-    write_image(name, values * np.iinfo(dtype).max, like)
+from invkit.io.images import read_image
 
 
 @pytest.mark.parametrize("options", ["", "--prior tv"])

@@ -1,13 +1,15 @@
 """``invkit patterns`` and ``invkit single-pixel``."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import invkit as ik
-from invkit.cli.arguments import EXISTING_FILE, NEW_FILE, require_output
+from invkit.cli.arguments import DEVICE, EXISTING_FILE, on_device
+from invkit.cli.batch import Batch, file_options
 
 if TYPE_CHECKING:
     import numpy as np
@@ -83,8 +85,7 @@ def patterns(
 
 
 @click.command("single-pixel")
-@click.argument("readings", type=EXISTING_FILE)
-@click.option("-o", "--output", type=NEW_FILE, required=True, help=".tif or .npy keep the values.")
+@file_options()
 @click.option("--index", type=EXISTING_FILE, help="The index.csv of 'invkit patterns'.")
 @click.option("--size", type=_SIZE, help="Pixels a side, if there is no index.")
 @click.option("--count", type=int, help="How many patterns; by default as the readings suggest.")
@@ -100,7 +101,19 @@ def patterns(
 @click.option(
     "--decimal", type=click.Choice([".", ","]), help="Needed only if the file is ambiguous."
 )
-def single_pixel(
+@DEVICE
+def single_pixel(**options: Any) -> None:
+    """Rebuild pictures from readings: a row for each frame, and a column for each channel.
+
+    A .tif or .npy output keeps the values; others are stretched to 8 bits.
+    """
+    batch, model = Batch.taken_from(options), options["model"]
+    if model and Path(model).exists():
+        options["model"] = str(Path(model).resolve())
+    batch.run(partial(_rebuild, **options), lambda _: ".tif", [options["index"], model])
+
+
+def _rebuild(
     readings: Path,
     output: Path,
     index: Path | None,
@@ -112,14 +125,13 @@ def single_pixel(
     grid: bool,
     noise: float | None,
     decimal: str | None,
-) -> None:
-    """Rebuild a picture from READINGS: a row for each frame, and a column for each channel."""
+    device: str,
+) -> str:
     import numpy as np
 
     from invkit.io.images import Picture, require_writable, write_image
     from invkit.io.readings import read_index, read_readings
 
-    require_output(output, readings, index, model)
     if (index or grid) and (size or count or order or (index and grid) or (grid and paired)):
         raise ValueError("--index and --grid each say which patterns were shown; give nothing else")
     values, has_halves = read_readings(readings, decimal)
@@ -149,12 +161,13 @@ def single_pixel(
     options: dict[str, Any] = {} if noise is None else {"noise": noise / root_size}
     if model:
         options["solver"] = ik.load(model)
-    found = ik.tasks.single_pixel(A, y.astype(np.float32), **options)
-    x = found.x if keeps_values else 255 * (found.x - found.x.min()) / (np.ptp(found.x) or 1)
+    found = ik.tasks.single_pixel(A, on_device(y.astype(np.float32), device), **options)
+    x = found.x.numpy(force=True)
+    x = x if keeps_values else 255 * (x - x.min()) / (np.ptp(x) or 1)
     write_image(output, x, like)
     level = np.mean(np.asarray(found.noise)) * root_size
     sizes = f"{A.out_shape[0]} patterns, {values.shape[1]} channel(s)"
-    click.echo(f"wrote {output}: {sizes}, {found.solver}, noise {level:.3g}")
+    return f"{sizes}, {found.solver}, noise {level:.3g}"
 
 
 def _looks_paired(values: "np.ndarray") -> bool:

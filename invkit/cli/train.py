@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import invkit as ik
-from invkit.cli.arguments import NEW_FILE, require_output, with_options
+from invkit.cli.arguments import DEVICE, NEW_FILE, require_output, with_options
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -21,7 +21,7 @@ _OPTIONS = [
     click.option("--minutes", type=float, help="Budget in minutes; 10 if there is no other."),
     click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True),
     click.option("--rate", type=float, help="Peak learning rate."),
-    click.option("--device", default="cpu", show_default=True, help="Such as cuda."),
+    DEVICE,
     click.option(
         "--checkpoint", type=NEW_FILE, help="Resumed if it exists. [default: OUTPUT.ckpt]"
     ),
@@ -67,7 +67,9 @@ def restorer(folder: Path, output: Path, start_from: str, **options: Any) -> Non
         network, model = model, ik.Restorer(**model.config)
         model.network = network
     if not isinstance(model, ik.Restorer):
-        raise ValueError(f"--start-from needs a denoiser or a restorer; found {type(model).__name__}")
+        raise ValueError(
+            f"--start-from needs a denoiser or a restorer; found {type(model).__name__}"
+        )
     log = ik.train_restorer(model.requires_grad_(), list(_pictures(folder, PATCH)), plan)
     _finish(model, log, output)
 

@@ -1,5 +1,6 @@
 """Sets that the unknown, or a function of it, must lie in."""
 
+import copy
 import math
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, to_tensor
+from invkit.arrays import (
+    Array,
+    Constant,
+    dot,
+    in_kind_of,
+    per_item,
+    require_finite,
+    require_non_negative,
+    to_tensor,
+)
 from invkit.functions.base import Domain, Function, Term
 
 
@@ -131,3 +141,110 @@ class Simplex(Constraint):
         levels = (rows.sort(descending=True).values.cumsum(-1) - 1) / counts
         projected = (rows - levels.amax(-1, keepdim=True)).clamp(min=0)
         return projected.reshape(z.shape) if self.axis is None else projected.movedim(-1, self.axis)
+
+
+class Ball(Constraint):
+    """``|x - around| <= radius``. Both may have an entry for each item of a batch.
+
+    Examples
+    --------
+    >>> ik.project(ik.Ball([0.0, 0.0], 5.0), [[6.0, 8.0], [0.3, 0.4]])
+    array([[3. , 4. ],
+           [0.3, 0.4]])
+    """
+
+    per_item = ("around", "radius")
+
+    def __init__(self, around: Array, radius: Array) -> None:
+        require_non_negative(radius, "radius")
+        self.around, self.radius = (
+            Constant.given(around, "around").value,
+            to_tensor(radius, "radius"),
+        )
+
+    def terms(self, domain: Domain) -> list[Term]:
+        if self.around.shape[-len(domain.shape) :] != domain.shape:
+            raise ValueError(
+                f"around has shape {tuple(self.around.shape)}, but the unknown {domain.shape}"
+            )
+        placed = copy.copy(self)
+        placed.around, placed.radius = (
+            self.around.reshape(-1, *domain.shape),
+            self.radius.reshape(-1),
+        )
+        return [Term.of(placed, domain.identity())]
+
+    def project(self, z: Tensor) -> Tensor:
+        if {len(self.around), len(self.radius)} - {1, len(z)}:
+            raise ValueError(f"around and radius must be given once, or for each of {len(z)} items")
+        around = self.around.to(z)
+        offset = z - around
+        squared = dot(offset, offset)
+        # From the very middle, any way out is as short as any other.
+        way = torch.where(per_item(squared, z) > 0, offset, offset[0].numel() ** -0.5)
+        length = torch.where(squared > 0, squared, 1).sqrt()
+        return around + way * per_item(self._reach(length * (squared > 0)) / length, z)
+
+    def _reach(self, length: Tensor) -> Tensor:
+        return torch.minimum(length, self.radius.to(length))
+
+
+class Sphere(Ball):
+    """``|x - around| == radius``: exactly so much noise removed. It is not convex."""
+
+    def _reach(self, length: Tensor) -> Tensor:
+        return self.radius.to(length)
+
+
+@dataclass(frozen=True)
+class Near(Function):
+    """Half the squared distance from the set `constraint`: a preference, where that is a demand.
+
+    Examples
+    --------
+    >>> ik.Near(ik.Box(0, 1))([0.5, 3.0])
+    2.0
+    """
+
+    constraint: Constraint
+    per_item = ("constraint",)
+    curvature = 1.0
+
+    def terms(self, domain: Domain) -> list[Term]:
+        return [Term.of(Near(_placed(self.constraint, domain)), domain.identity())]
+
+    def value(self, z: Tensor) -> Tensor:
+        outside = self.gradient(z)
+        return dot(outside, outside) / 2
+
+    def gradient(self, z: Tensor) -> Tensor:
+        return z - self.constraint.project(z)
+
+    def prox(self, v: Tensor, step: Tensor) -> Tensor:
+        return v - step / (1 + step) * self.gradient(v)
+
+
+def project(constraint: Constraint, batch: Array) -> Array:
+    """The nearest point of the set for each item along the first axis; differentiable.
+
+    Examples
+    --------
+    >>> ik.project(ik.Simplex(), [[2.0, 0.0], [0.2, 0.2]])
+    array([[1. , 0. ],
+           [0.5, 0.5]])
+    """
+    items = to_tensor(batch, "batch")
+    if items.ndim < 2 or not items.numel():
+        raise ValueError(
+            f"batch must have items along its first axis, found shape {tuple(items.shape)}"
+        )
+    require_finite(items, "batch")
+    return in_kind_of(batch, _placed(constraint, Domain(tuple(items.shape[1:]))).project(items))
+
+
+def _placed(constraint: Constraint, domain: Domain) -> Constraint:
+    if not isinstance(constraint, Constraint):
+        raise ValueError(f"constraint must be one set, such as Box(0, 1); found {constraint!r:.60}")
+    placed = constraint.terms(domain)[0].function
+    assert isinstance(placed, Constraint)
+    return placed

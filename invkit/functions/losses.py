@@ -10,7 +10,13 @@ from torch import Tensor
 from invkit.arrays import Array, require_non_negative, rms, to_tensor
 from invkit.functions.base import Function
 from invkit.functions.constraints import Interval, Point
-from invkit.functions.penalties import Divergence, Magnitudes, RoundedMagnitudes, Squares
+from invkit.functions.penalties import (
+    Divergence,
+    LogSquares,
+    Magnitudes,
+    RoundedMagnitudes,
+    Squares,
+)
 
 NoiseLevel = Callable[[], Tensor]
 
@@ -63,20 +69,49 @@ class Huber(Loss):
     is_robust = True
 
     def __post_init__(self) -> None:
-        if self.delta is not None:
-            require_non_negative(self.delta, "delta")
-            if self.delta == 0:
-                raise ValueError("delta must be positive; in the limit use AbsoluteError()")
+        _require_width(self.delta, "delta")
 
     def around(self, y: Tensor, noise: NoiseLevel) -> Function:
-        if self.delta is not None:
-            return RoundedMagnitudes(
-                to_tensor(self.delta, "delta").to(y.device, torch.float64).view(1), y
-            )
-        # Noise-free data would make the loss vanish altogether.
-        typical = y.detach().abs().flatten(1).median(1).values.double()
-        knee = torch.maximum(1.345 * noise(), 1e-4 * typical)
-        return RoundedMagnitudes(torch.where(knee > 0, knee, 1e-4 * rms(y.detach()) + 1e-12), y)
+        return RoundedMagnitudes(_width(self.delta, 1.345, y, noise), y)
+
+
+@dataclass(frozen=True)
+class Cauchy(Loss):
+    """The sum of ``scale² / 2 * log(1 + r² / scale²)``: a gross outlier has no pull at all.
+
+    It is not convex, so the result is a local minimum.
+
+    Parameters
+    ----------
+    scale
+        By default 2.385 noise levels, which keeps 95% of the squared loss's efficiency.
+    """
+
+    scale: float | None = None
+    is_robust = True
+
+    def __post_init__(self) -> None:
+        _require_width(self.scale, "scale")
+
+    def around(self, y: Tensor, noise: NoiseLevel) -> Function:
+        return LogSquares(_width(self.scale, 2.385, y, noise), y)
+
+
+def _require_width(width: float | None, name: str) -> None:
+    if width is not None:
+        require_non_negative(width, name)
+        if width == 0:
+            raise ValueError(f"{name} must be positive; in the limit use AbsoluteError()")
+
+
+def _width(given: float | None, noise_levels: float, y: Tensor, noise: NoiseLevel) -> Tensor:
+    """The residual up to which a robust loss is quadratic, for each item."""
+    if given is not None:
+        return to_tensor(given, "the width").to(y.device, torch.float64).view(1)
+    # Noise-free data would make the loss vanish altogether.
+    typical = y.detach().abs().flatten(1).median(1).values.double()
+    width = torch.maximum(noise_levels * noise(), 1e-4 * typical)
+    return torch.where(width > 0, width, 1e-4 * rms(y.detach()) + 1e-12)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from invkit.arrays import dot, per_item, total
+from invkit.arrays import Constant, dot, per_item, total
 from invkit.functions.base import Function
 
 
@@ -74,16 +74,45 @@ class RoundedMagnitudes(Function):
 
 
 @dataclass(frozen=True, eq=False)
-class GroupLengths(Function):
-    """The sum of the Euclidean lengths taken over `axes`."""
+class LogSquares(Function):
+    """The sum of ``s² / 2 * log(1 + |z - centre|² / s²)``, where s is each item's `scale`."""
 
-    axes: tuple[int, ...]
+    scale: Tensor
+    centre: Tensor | None = None
+    per_item = ("scale", "centre")
+    curvature = 1.0
+    is_convex = False
+    is_separable = True
 
     def value(self, z: Tensor) -> Tensor:
-        return total(self._lengths(z))
+        return self.scale.square() / 2 * total(self._squares(self.offset(z)).log1p())
+
+    def gradient(self, z: Tensor) -> Tensor:
+        offset = self.offset(z)
+        return offset / (1 + self._squares(offset))
 
     def prox(self, v: Tensor, step: Tensor) -> Tensor:
-        return v - _shorten(v, self._lengths(v), step)
+        raise ValueError("the Cauchy loss has no prox; use Reweighted, or leave solver out")
+
+    def _squares(self, offset: Tensor) -> Tensor:
+        return (offset.conj() * offset).real / per_item(self.scale.square(), offset)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupLengths(Function):
+    """The sum of the Euclidean lengths taken over `axes`, each times its `local` weight if any."""
+
+    axes: tuple[int, ...]
+    local: Constant | None = None
+
+    def value(self, z: Tensor) -> Tensor:
+        return total(self._weighted(self._lengths(z)))
+
+    def prox(self, v: Tensor, step: Tensor) -> Tensor:
+        return v - _shorten(v, self._lengths(v), self._weighted(step))
+
+    def _weighted(self, values: Tensor) -> Tensor:
+        return values if self.local is None else values * self.local.like(values)
 
     def _lengths(self, z: Tensor) -> Tensor:
         squares = (z.conj() * z).real.sum(self.axes, keepdim=True)
@@ -128,6 +157,7 @@ class Partial(Function):
     def __post_init__(self) -> None:
         object.__setattr__(self, "centre", self.function.centre)
         object.__setattr__(self, "curvature", self.function.curvature)
+        object.__setattr__(self, "is_convex", self.function.is_convex)
 
     def value(self, z: Tensor) -> Tensor:
         return self.function.value(z - self.offset(z) * ~self.counted)

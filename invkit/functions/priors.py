@@ -1,8 +1,8 @@
 """The classical priors. A weight of None is chosen from the data by `solve`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from invkit.arrays import Array, require_choice, require_non_negative
+from invkit.arrays import Array, Constant, require_choice, require_non_negative, to_tensor
 from invkit.functions.base import Domain, Prior, Term
 from invkit.functions.penalties import GroupLengths, Magnitudes, Squares
 from invkit.operators import Gradient, Operator
@@ -20,9 +20,11 @@ def _require_boundary(boundary: str | None) -> None:
         require_choice(boundary, ("reflect", "periodic"), "boundary")
 
 
-def _gradient(domain: Domain, boundary: str | None) -> Gradient:
+def _gradient(
+    domain: Domain, boundary: str | None, axes: tuple[int, ...] | None = None
+) -> Gradient:
     default = "periodic" if domain.wraps else "reflect"
-    return Gradient(domain.shape, domain.channel_axis, boundary or default)
+    return Gradient(domain.shape, domain.channel_axis, boundary or default, axes)
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ class TV(Prior):
     boundary
         "reflect" or "periodic". By default it wraps around only if the first operator applied to x
         is a periodic blur.
+    axes
+        Those of the unknown to take differences along, if not all but colour.
+    pixel_weights
+        A factor for each pixel's length, of the unknown's shape without colour: low where an edge
+        is expected.
 
     Examples
     --------
@@ -85,15 +92,51 @@ class TV(Prior):
 
     weight: Array | None = None
     boundary: str | None = None
+    axes: tuple[int, ...] | None = None
+    pixel_weights: Array | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         require_weight(self.weight)
         _require_boundary(self.boundary)
+        if self.pixel_weights is not None:
+            require_non_negative(self.pixel_weights, "pixel_weights")
 
     def terms(self, domain: Domain) -> list[Term]:
-        gradient = _gradient(domain, self.boundary)
+        gradient = _gradient(domain, self.boundary, self.axes)
         coupled = (1,) if gradient.channel_axis is None else (1, gradient.channel_axis)
-        return [Term.of(GroupLengths(coupled), gradient, self.weight)]
+        return [Term.of(GroupLengths(coupled, self._local(gradient)), gradient, self.weight)]
+
+    def _local(self, gradient: Gradient) -> Constant | None:
+        if self.pixel_weights is None:
+            return None
+        local = to_tensor(self.pixel_weights, "pixel_weights")
+        sides = tuple(gradient.in_shape[axis] for axis in gradient.spatial_axes)
+        if local.shape != sides:
+            raise ValueError(
+                f"pixel_weights has shape {tuple(local.shape)}, but the unknown's sides are {sides}"
+            )
+        return Constant(
+            local if gradient.channel_axis is None else local.unsqueeze(gradient.channel_axis)
+        )
+
+
+@dataclass(frozen=True)
+class Consistency(Prior):
+    """``weight * sum(|x[t + 1] - x[t]|)`` along the first axis: frames that change in few places.
+
+    Examples
+    --------
+    >>> ik.Consistency(1.0)([[0.0, 5.0], [0.0, 7.0]])
+    2.0
+    """
+
+    weight: Array | None = None
+
+    def __post_init__(self) -> None:
+        require_weight(self.weight)
+
+    def terms(self, domain: Domain) -> list[Term]:
+        return TV(self.weight, "reflect", axes=(0,)).terms(domain)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """Pictures and volumes in PNG, TIFF, JPEG, WebP, BMP and NumPy files, at their own bit depth."""
 
+import io
 import math
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
 import tifffile
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from invkit.io.files import FilePath, atomic_write
 
@@ -27,12 +28,21 @@ class Picture:
     ----------
     has_colours
         Whether the last axis of `pixels` is red, green and blue.
+    orientation
+        The EXIF orientation that was undone.
     """
 
     pixels: np.ndarray
     has_colours: bool = False
     alpha: np.ndarray | None = None
     profile: bytes | None = None
+    orientation: int = 1
+
+    def as_stored(self) -> "Picture":
+        """The picture before it was turned upright."""
+        back = {6: 8, 8: 6}.get(self.orientation, self.orientation)
+        alpha = None if self.alpha is None else turn_upright(self.alpha, back, False)
+        return replace(self, pixels=turn_upright(self.pixels, back, self.has_colours), alpha=alpha)
 
     @property
     def is_flat(self) -> bool:
@@ -53,7 +63,9 @@ def read_image(path: FilePath) -> Picture:
 def require_size(shape: tuple[int, ...], remedy: str = "") -> None:
     """Refuse an array of more than `MOST_VALUES` values."""
     if math.prod(shape) > MOST_VALUES:
-        raise ValueError(f"its shape {shape} has more than the limit of {MOST_VALUES:,} values{remedy}")
+        raise ValueError(
+            f"its shape {shape} has more than the limit of {MOST_VALUES:,} values{remedy}"
+        )
 
 
 def read_array(path: FilePath) -> np.ndarray:
@@ -95,6 +107,9 @@ def _read_photo(path: Path) -> Picture:
         profile = None if image.mode == "CMYK" else image.info.get("icc_profile")
         if image.format == "PNG":  # Pillow would cut 16-bit colour to 8 bits.
             values = imagecodecs.png_decode(path.read_bytes())
+        elif image.mode == "CMYK":
+            rgb = inks_to_rgb(np.asarray(image), image.info.get("icc_profile"))
+            values = np.rint(rgb).astype(np.uint8)
         else:
             mode = "L" if Image.getmodebase(image.mode) == "L" else "RGB"
             is_deep = image.mode.startswith(("I", "F"))
@@ -111,18 +126,42 @@ def _assemble(
         values = values * np.uint8(255)
     if values.dtype.kind not in "iuf":
         raise ValueError(f"it holds {values.dtype} values, not real numbers")
-    rows, columns = (-3, -2) if has_samples else (-2, -1)
-    if orientation in (5, 6, 7, 8):
-        values = values.swapaxes(rows, columns)
-    mirrored = [rows] * (orientation in (3, 4, 7, 8)) + [columns] * (orientation in (2, 3, 6, 7))
-    values = np.flip(values, tuple(mirrored))
+    values = turn_upright(values, orientation, has_samples)
     if not has_samples:
-        return Picture(values, profile=profile)
+        return Picture(values, profile=profile, orientation=orientation)
     count = values.shape[-1]
     alpha = values[..., -1] if count in (2, 4) else None
     if count > 4:
         raise ValueError(f"it has {count} samples a pixel; grey, RGB and alpha are supported")
-    return Picture(values[..., :3] if count >= 3 else values[..., 0], count >= 3, alpha, profile)
+    return Picture(
+        values[..., :3] if count >= 3 else values[..., 0], count >= 3, alpha, profile, orientation
+    )
+
+
+def turn_upright(values: np.ndarray, orientation: int, has_samples: bool) -> np.ndarray:
+    """Undo an EXIF orientation."""
+    rows, columns = (-3, -2) if has_samples else (-2, -1)
+    if orientation in (5, 6, 7, 8):
+        values = values.swapaxes(rows, columns)
+    mirrored = [rows] * (orientation in (3, 4, 7, 8)) + [columns] * (orientation in (2, 3, 6, 7))
+    return np.flip(values, tuple(mirrored))
+
+
+def inks_to_rgb(inks: np.ndarray, profile: bytes | None) -> np.ndarray:
+    """CMYK from 0 to 255 as float sRGB, through the inks' own colour `profile` if there is one."""
+    if not profile:
+        return (255 - inks[..., :3].clip(0, 255)) * (
+            1 - inks[..., 3:].clip(0, 255) / np.float32(255)
+        )
+    rounded = np.rint(inks).clip(0, 255).astype(np.uint8)
+    image = Image.frombytes("CMYK", rounded.shape[1::-1], rounded.tobytes())
+    try:
+        rgb = ImageCms.profileToProfile(
+            image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
+        )
+    except ImageCms.PyCMSError as error:
+        raise ValueError(f"its colour profile is damaged: {error}") from error
+    return np.asarray(rgb, np.float32)
 
 
 def require_writable(path: FilePath, like: Picture) -> None:

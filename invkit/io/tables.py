@@ -12,7 +12,7 @@ from invkit.io.files import FilePath
 
 MOST_BYTES = 2**30
 _SAMPLE_ROWS = 200
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
+MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 # Also with a unit or thousands separators, or a spreadsheet's error; not a date or a file's name.
 _MEANT_AS_NUMBER = re.compile(
@@ -42,15 +42,26 @@ def read_table(path: FilePath, decimal: str | None = None) -> Table:
     Titles above the header, comments, blank rows and columns of text are passed over. `decimal` is
     "." or ",", and is needed only where the file could be read either way.
     """
+    lines = read_lines(path)
+    try:
+        return _parse(lines, decimal)
+    except (ValueError, csv.Error) as error:
+        raise ValueError(f"cannot read {path}: {error}") from error
+
+
+def require_table_size(path: FilePath) -> None:
+    """Refuse a file of more than `MOST_BYTES`."""
     if Path(path).stat().st_size > MOST_BYTES:
         raise ValueError(f"{path} is larger than the limit of {MOST_BYTES:,} bytes")
+
+
+def read_lines(path: FilePath) -> list[str]:
+    """The lines of a text file."""
+    require_table_size(path)
     text = Path(path).read_text("utf-8-sig", errors="replace").replace("\N{MINUS SIGN}", "-")
     if "\0" in text:
         raise ValueError(f"{path} is not UTF-8 text; save it as CSV, in UTF-8")
-    try:
-        return _parse(text.splitlines(), decimal)
-    except (ValueError, csv.Error) as error:
-        raise ValueError(f"cannot read {path}: {error}") from error
+    return text.splitlines()
 
 
 def _parse(text: list[str], decimal: str | None) -> Table:
@@ -59,7 +70,7 @@ def _parse(text: list[str], decimal: str | None) -> Table:
     if not kept:
         raise ValueError("it is empty")
     separator = _separator(text[kept[len(kept) * 2 // 3]].strip(), decimal)
-    rows = _split([text[n] for n in kept], separator)
+    rows = split_rows([text[n] for n in kept], separator)
     width = len(rows[len(rows) * 2 // 3])
     sample = rows[len(rows) // 3 :: max(1, len(rows) // _SAMPLE_ROWS)]
     numeric = [p for p in range(width) if any(_is_meant_as_number(row, p) for row in sample)]
@@ -68,7 +79,7 @@ def _parse(text: list[str], decimal: str | None) -> Table:
         raise ValueError("it has no column of plain numbers; remove any units or thousands marks")
     first, header = _find_header(rows, first, numeric)
     if not header and kept[first] - 1 in set(filled) - set(kept):
-        (comment,) = _split([text[kept[first] - 1].lstrip("# ")], separator)
+        (comment,) = split_rows([text[kept[first] - 1].lstrip("# ")], separator)
         header = comment if len(comment) == width else []
     # A named column stays, even with nothing in it, or those after it would shift.
     empty = [p for p, name in enumerate(header[:width]) if name and _is_empty(sample, p)]
@@ -86,7 +97,8 @@ def _separator(line: str, decimal: str | None) -> str:
     )
 
 
-def _split(lines: list[str], separator: str) -> list[Row]:
+def split_rows(lines: list[str], separator: str) -> list[Row]:
+    """The cells of each line."""
     bare = (line.strip(" ") for line in lines)
     rows = csv.reader(bare, delimiter=separator, skipinitialspace=True)
     cells = [list(map(str.strip, row)) for row in rows]
@@ -100,13 +112,13 @@ def _is_meant_as_number(row: Row, place: int) -> bool:
 
 
 def _is_empty(rows: list[Row], place: int) -> bool:
-    return all(place < len(row) and row[place].lower() in _MISSING for row in rows)
+    return all(place < len(row) and row[place].lower() in MISSING for row in rows)
 
 
 def _is_data(row: Row, numeric: list[int], width: int) -> bool:
     if len(row) <= max(numeric, default=0) or any(row[width:]):
         return False
-    return all(_NUMBER.fullmatch(row[p]) or row[p].lower() in _MISSING for p in numeric)
+    return all(_NUMBER.fullmatch(row[p]) or row[p].lower() in MISSING for p in numeric)
 
 
 def _find_header(rows: list[Row], first: int, numeric: list[int]) -> tuple[int, Row]:
@@ -166,7 +178,7 @@ def _refuse_ambiguity(
 
 def _numbers(row: Row, line: int, numeric: list[int], width: int) -> np.ndarray:
     try:
-        cells = ["nan" if row[p].lower() in _MISSING else row[p].replace(",", ".") for p in numeric]
+        cells = ["nan" if row[p].lower() in MISSING else row[p].replace(",", ".") for p in numeric]
         values = np.array(cells, np.float64)
         if not (any(row[width:]) or np.isinf(values).any()):
             return values

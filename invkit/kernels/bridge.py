@@ -1,6 +1,7 @@
 """When a compiled twin may run, and how gradients pass through code that torch cannot see."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -11,10 +12,19 @@ LinearFunction = Callable[[Tensor], Tensor]
 
 # No "nnan" or "ninf": a NaN must come out as a NaN, for the driver to report.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
-serial = numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-parallel = numba.njit(
-    cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", parallel=True
-)
+
+
+def _compiled(function: Callable[..., Any], parallel: bool) -> Any:
+    compile_with = partial(
+        numba.njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy", parallel=parallel
+    )
+    try:
+        return compile_with(cache=True)(function)
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written to.
+        return compile_with(cache=False)(function)
+
+
+serial, parallel = partial(_compiled, parallel=False), partial(_compiled, parallel=True)
 
 
 def is_real_on_cpu(x: Tensor) -> bool:

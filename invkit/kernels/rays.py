@@ -72,7 +72,10 @@ def project_parallel(
             out[item, view, d] = 0
             if 0 <= place < fine.size - 1:
                 i = int(place)
-                below, above = fine[i % PHASES, i // PHASES], fine[(i + 1) % PHASES, (i + 1) // PHASES]
+                below, above = (
+                    fine[i % PHASES, i // PHASES],
+                    fine[(i + 1) % PHASES, (i + 1) // PHASES],
+                )
                 out[item, view, d] = (below * (i + 1 - place) + above * (place - i)) / PHASES
 
 
@@ -126,7 +129,10 @@ def project_any(out: np.ndarray, x: np.ndarray, firsts: np.ndarray, slopes: np.n
             place, stride = _fixed(firsts[ray], slopes[ray], low, length)
             total = x.dtype.type(0)
             for _ in range(high - low):
-                i, share = place >> _BITS, x.dtype.type(np.int32(place & _FRACTION)) * x.dtype.type(_UNIT)
+                i, share = (
+                    place >> _BITS,
+                    x.dtype.type(np.int32(place & _FRACTION)) * x.dtype.type(_UNIT),
+                )
                 total += values[i] * (x.dtype.type(1) - share) + values[i + _ONE] * share
                 place += stride
             out[item, ray] = total
@@ -144,7 +150,10 @@ def spread_any(shares: np.ndarray, y: np.ndarray, firsts: np.ndarray, slopes: np
             place, stride = _fixed(firsts[ray], slopes[ray], low, length)
             value = y[item, ray]
             for _ in range(high - low):
-                i, part = place >> _BITS, y.dtype.type(np.int32(place & _FRACTION)) * y.dtype.type(_UNIT) * value
+                i, part = (
+                    place >> _BITS,
+                    y.dtype.type(np.int32(place & _FRACTION)) * y.dtype.type(_UNIT) * value,
+                )
                 values[i] += value - part
                 values[i + _ONE] += part
                 place += stride
@@ -153,5 +162,7 @@ def spread_any(shares: np.ndarray, y: np.ndarray, firsts: np.ndarray, slopes: np
 @serial
 def _fixed(first: float, slope: float, line: int, length: int) -> tuple[np.uint64, np.uint64]:
     """A ray's place in the flattened picture, and its step a line, in fixed point."""
-    place = np.uint64(np.rint(max(first + line * slope, 0) / _UNIT)) + (np.uint64(line * length) << _BITS)
+    place = np.uint64(np.rint(max(first + line * slope, 0) / _UNIT)) + (
+        np.uint64(line * length) << _BITS
+    )
     return place, np.uint64(np.rint((slope + length) / _UNIT))

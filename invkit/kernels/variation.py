@@ -1,7 +1,8 @@
 """The passes of total-variation solvers, each fused with its pointwise update.
 
 Pictures come as (batch, channels, pixels) and dual fields as (batch, axes, channels, pixels).
-`sides` are the lengths of the flattened pixel axes. Work goes in blocks that fit the first cache.
+`sides` are the lengths of the flattened pixel axes, of which `along` lists those that are differenced.
+`local` weighs each pixel, unless it is empty. Work goes in blocks that fit the first cache.
 """
 
 import numpy as np
@@ -42,12 +43,18 @@ def _difference(
 
 @serial
 def _pull_back(
-    out: np.ndarray, part: np.ndarray, p: np.ndarray, channel: int, start: int, sides: np.ndarray
+    out: np.ndarray,
+    part: np.ndarray,
+    p: np.ndarray,
+    channel: int,
+    start: int,
+    sides: np.ndarray,
+    along: np.ndarray,
 ) -> None:
     """out = the adjoint gradient of `p`, which is zero wherever the gradient always is."""
-    _difference(out, p[0, channel], start, sides, 0, -1, True)
-    for axis in range(1, sides.size):
-        _difference(part, p[axis, channel], start, sides, axis, -1, True)
+    _difference(out, p[0, channel], start, sides, along[0], -1, True)
+    for axis in range(1, along.size):
+        _difference(part, p[axis, channel], start, sides, along[axis], -1, True)
         for i in range(out.size):
             out[i] += part[i]
 
@@ -57,6 +64,8 @@ def ascend(
     p: np.ndarray,
     x: np.ndarray,
     sides: np.ndarray,
+    along: np.ndarray,
+    local: np.ndarray,
     wraps: bool,
     step: np.ndarray,
     radius: np.ndarray,
@@ -67,7 +76,18 @@ def ascend(
     tasks = -(-pixels // _TASK)
     for task in prange(batch * tasks):
         item, first = np.int64(task) // tasks, np.int64(task) % tasks * _TASK
-        _ascend(p[item], x[item], first, sides, wraps, step[item], radius[item], relaxation)
+        _ascend(
+            p[item],
+            x[item],
+            first,
+            sides,
+            along,
+            local,
+            wraps,
+            step[item],
+            radius[item],
+            relaxation,
+        )
 
 
 @serial
@@ -76,6 +96,8 @@ def _ascend(
     x: np.ndarray,
     first: int,
     sides: np.ndarray,
+    along: np.ndarray,
+    local: np.ndarray,
     wraps: bool,
     step: float,
     radius: float,
@@ -92,13 +114,19 @@ def _ascend(
         for row in range(axes * channels):
             axis, channel = divmod(row, channels)
             moved, old = scratch[row, :count], p[axis, channel, start : start + count]
-            _difference(moved, x[channel], start, sides, axis, 1, wraps)
+            _difference(moved, x[channel], start, sides, along[axis], 1, wraps)
             for i in range(count):
                 moved[i] = old[i] + step * moved[i]
                 scale[i] += moved[i] * moved[i]
-        for i in range(count):
-            length = np.sqrt(scale[i])
-            scale[i] = radius / length if length > radius else one
+        if local.size:
+            weights = local[start : start + count]
+            for i in range(count):
+                length, limit = np.sqrt(scale[i]), radius * weights[i]
+                scale[i] = limit / length if length > limit else one
+        else:
+            for i in range(count):
+                length = np.sqrt(scale[i])
+                scale[i] = radius / length if length > radius else one
         for row in range(axes * channels):
             axis, channel = divmod(row, channels)
             moved, old = scratch[row, :count], p[axis, channel, start : start + count]
@@ -107,7 +135,7 @@ def _ascend(
 
 
 @parallel
-def pull_back(out: np.ndarray, p: np.ndarray, sides: np.ndarray) -> None:
+def pull_back(out: np.ndarray, p: np.ndarray, sides: np.ndarray, along: np.ndarray) -> None:
     """out = the adjoint gradient of `p`."""
     batch, channels, pixels = out.shape
     tasks = -(-pixels // _TASK)
@@ -116,7 +144,7 @@ def pull_back(out: np.ndarray, p: np.ndarray, sides: np.ndarray) -> None:
         stop = min(start + _TASK, pixels)
         part = np.empty(stop - start, p.dtype)
         for channel in range(channels):
-            _pull_back(out[item, channel, start:stop], part, p[item], channel, start, sides)
+            _pull_back(out[item, channel, start:stop], part, p[item], channel, start, sides, along)
 
 
 @parallel
@@ -125,6 +153,7 @@ def descend(
     ahead: np.ndarray,
     p: np.ndarray,
     sides: np.ndarray,
+    along: np.ndarray,
     target: np.ndarray,
     numbers: np.ndarray,
 ) -> None:
@@ -142,7 +171,7 @@ def descend(
             for start in range(first, min(first + _TASK, pixels), _BLOCK):
                 stop = min(start + _BLOCK, pixels)
                 pull, part = scratch[0, : stop - start], scratch[1, : stop - start]
-                _pull_back(pull, part, p[item], channel, start, sides)
+                _pull_back(pull, part, p[item], channel, start, sides, along)
                 now, goal = x[item, channel, start:stop], target[item, channel, start:stop]
                 lead = ahead[item, channel, start:stop]
                 for i in range(stop - start):
@@ -152,7 +181,14 @@ def descend(
 
 
 @parallel
-def lengths(sums: np.ndarray, x: np.ndarray, sides: np.ndarray, wraps: bool) -> None:
+def lengths(
+    sums: np.ndarray,
+    x: np.ndarray,
+    sides: np.ndarray,
+    along: np.ndarray,
+    local: np.ndarray,
+    wraps: bool,
+) -> None:
     """Share out the sum of the gradient's lengths in each item over that row of `sums`."""
     batch, channels, pixels = x.shape
     tasks = sums.shape[1]
@@ -165,10 +201,15 @@ def lengths(sums: np.ndarray, x: np.ndarray, sides: np.ndarray, wraps: bool) -> 
             part, squares = scratch[0, :count], scratch[1, :count]
             for i in range(count):
                 squares[i] = 0
-            for row in range(sides.size * channels):
-                _difference(part, x[item, row % channels], start, sides, row // channels, 1, wraps)
+            for row in range(along.size * channels):
+                _difference(
+                    part, x[item, row % channels], start, sides, along[row // channels], 1, wraps
+                )
                 for i in range(count):
                     squares[i] += part[i] * part[i]
+            weights = local[start : start + count]
+            for i in range(weights.size):
+                squares[i] *= weights[i] * weights[i]
             block = x.dtype.type(0)
             for i in range(count):
                 block += np.sqrt(squares[i])

@@ -8,6 +8,7 @@ from invkit.learned.denoiser_training import train_denoiser
 from invkit.learned.dissipating import DirectionNet, Dissipating
 from invkit.learned.models import load
 from invkit.learned.paper_net import PaperNet
+from invkit.learned.projection import Projection
 from invkit.learned.restorer import Restorer
 from invkit.learned.restorer_training import train_restorer
 from invkit.learned.solver_training import train_solver
@@ -24,6 +25,7 @@ __all__ = [
     "DirectionNet",
     "Dissipating",
     "PaperNet",
+    "Projection",
     "Restorer",
     "TrainingPlan",
     "Unrolled",

@@ -126,7 +126,9 @@ def _checked(network: Callable[..., Any], problem: Problem) -> Proposer:
         module = network if isinstance(network, nn.Module) else nn.Module()
         like = next(module.parameters(), x)
         # Copies, since the guarantee must survive a network that writes to its arguments.
-        given = (a.to(a.dtype if a.is_complex() else like.dtype, copy=True) for a in (x, gradient, back))
+        given = (
+            a.to(a.dtype if a.is_complex() else like.dtype, copy=True) for a in (x, gradient, back)
+        )
         with evaluating(module):
             z = to_tensor(network(*given), "the network's result")
         if z.shape != x.shape or z.is_complex() > x.is_complex():

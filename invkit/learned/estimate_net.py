@@ -23,7 +23,12 @@ def layout_of(operator: Operator) -> Layout:
         raise ValueError(f"networks take up to 3 sides besides colour, but {operator!r} has {rank}")
     back = operator.adjoint(operator.apply(torch.zeros(1, *operator.in_shape)))
     channels = 1 if axis is None else operator.in_shape[axis]
-    return {"rank": rank, "channel_axis": axis, "channels": channels, "is_complex": back.is_complex()}
+    return {
+        "rank": rank,
+        "channel_axis": axis,
+        "channels": channels,
+        "is_complex": back.is_complex(),
+    }
 
 
 def real_channels(layout: Layout) -> int:

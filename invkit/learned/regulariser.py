@@ -63,7 +63,9 @@ class _Filters(Operator):
         super().__init__(domain.shape, domain.shape, domain.channel_axis)
         sides = [self.in_shape[axis] for axis in self.spatial_axes]
         if len(sides) != layout["rank"] or min(sides) < _TAPS:
-            raise ValueError(f"the regulariser needs {layout['rank']} sides of at least {_TAPS}; found {sides}")
+            raise ValueError(
+                f"the regulariser needs {layout['rank']} sides of at least {_TAPS}; found {sides}"
+            )
         self.out_shape = (len(filters), *(side - _TAPS + 1 for side in sides))
         self.filters, self.layout = filters, layout
 

@@ -97,7 +97,9 @@ class Restorer(Model, Solver):
     def refine(self, images: Tensor, notes: Tensor) -> Tensor:
         """The network's half step on (N, C, H, W); a row of `notes` is a level, then facts."""
         with full_precision(images.device):
-            stretch, *shifts = self.briefing(notes[:, 1:].float()).split([1, *self.config["widths"]], 1)
+            stretch, *shifts = self.briefing(notes[:, 1:].float()).split(
+                [1, *self.config["widths"]], 1
+            )
         with fast_precision(images.device, self.training or not torch.is_grad_enabled()):
             level = notes[:, 0] * stretch[:, 0].exp()
             return self.network(images, level, [shift[..., None, None] for shift in shifts])
@@ -118,7 +120,9 @@ class _Run(Run):
         top, left = brief.phase
         planes = as_planes(self.x, axis)
         if top or left:
-            planes = F.pad(planes, (left, 0, top, 0), "reflect" if min(planes.shape[2:]) > 1 else "replicate")
+            planes = F.pad(
+                planes, (left, 0, top, 0), "reflect" if min(planes.shape[2:]) > 1 else "replicate"
+            )
         with torch.set_grad_enabled(self.records):
             planes = in_tiles(self.model.refine, planes, torch.stack(columns, 1))[..., top:, left:]
         self.taken += 1
@@ -166,4 +170,6 @@ def _mean_log(table: Tensor, first: int, stop: int) -> Tensor:
     """Half the mean logarithm of an eighth of the steps, over some antidiagonals of `table`."""
     places = torch.arange(8, device=table.device)
     frequency = places[:, None] + places
-    return (table[:, (frequency >= first) & (frequency < stop)] / 8).clamp(0.05, 64).log().mean(1) / 2
+    return (table[:, (frequency >= first) & (frequency < stop)] / 8).clamp(0.05, 64).log().mean(
+        1
+    ) / 2

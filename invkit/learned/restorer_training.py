@@ -66,9 +66,13 @@ def train_restorer(model: Restorer, pictures: Sequence[Tensor], plan: TrainingPl
     return train(model, loss, validate, plan)
 
 
-def _errors(model: Restorer, problem: Problem, truth: Tensor, rng: np.random.Generator | None) -> Tensor:
+def _errors(
+    model: Restorer, problem: Problem, truth: Tensor, rng: np.random.Generator | None
+) -> Tensor:
     # A picture's range says only roughly how strong the detail in one of its patches is.
-    spans = None if rng is None else torch.tensor(rng.uniform(0.6, 1.3, len(truth))).to(truth.device)
+    spans = (
+        None if rng is None else torch.tensor(rng.uniform(0.6, 1.3, len(truth))).to(truth.device)
+    )
     x = drive(model.run(problem, spans), problem).end.x
     white = 255 if isinstance(problem.operator, BlockCosine) else 1
     return ((x - truth) / white).square().flatten(1).mean(1)
@@ -107,7 +111,10 @@ def _downsample(shape: tuple[int, ...], factor: int) -> Downsample:
 
 
 def _compressed(
-    clean: Tensor, qualities: Sequence[int] | np.ndarray, cell: tuple[int, int], rng: np.random.Generator
+    clean: Tensor,
+    qualities: Sequence[int] | np.ndarray,
+    cell: tuple[int, int],
+    rng: np.random.Generator,
 ) -> Lesson:
     truth = 255 * _as_held(clean) - 128
     if has_colours := truth.ndim == 4:

@@ -8,7 +8,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from invkit.arrays import Array, Shape, per_item, require_count, require_finite, require_non_negative, rms, split_batch, to_tensor
+from invkit.arrays import (
+    Array,
+    Shape,
+    per_item,
+    require_count,
+    require_finite,
+    require_non_negative,
+    rms,
+    split_batch,
+    to_tensor,
+)
 from invkit.functions import Loss, SquaredError
 from invkit.learned.dissipating import Dissipating
 from invkit.learned.precision import full_precision
@@ -60,7 +70,9 @@ def train_solver(
     >>> ik.train_solver(ik.Unrolled(A, 2, width=4), A, plan, images=images, noise=0.01).step
     3
     """
-    if not (isinstance(solver, Solver) and isinstance(solver, nn.Module) and list(solver.parameters())):
+    if not (
+        isinstance(solver, Solver) and isinstance(solver, nn.Module) and list(solver.parameters())
+    ):
         raise ValueError(f"solver must have weights, as Unrolled(A) has; found {solver!r:.60}")
     is_supervised, is_descent = images is not None, isinstance(solver, Dissipating)
     if is_supervised == (measurements is not None) or (is_descent and not is_supervised):

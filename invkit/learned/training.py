@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from invkit.arrays import require_device
 from invkit.io.files import FilePath
 from invkit.learned.optimizer import Optimizer
 from invkit.learned.precision import fast_precision
@@ -62,10 +63,7 @@ class TrainingPlan:
             )
         if not 0 < self.rate < math.inf:
             raise ValueError(f"rate must be positive, found {self.rate}")
-        try:
-            torch.empty(0, device=self.device)
-        except (RuntimeError, AssertionError) as error:
-            raise ValueError(f"the device {self.device!r} cannot be used here: {error}") from error
+        require_device(self.device)
 
 
 @dataclass

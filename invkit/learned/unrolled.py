@@ -81,7 +81,9 @@ class Unrolled(_ForOperator):
     def prior(self) -> Prior:
         """The learned regulariser: ``prior(x)`` is its value, and `solve` can minimise with it."""
         if self.weights.regulariser is None:
-            raise ValueError(f"only the form 'regulariser' has an energy, not {self.config['form']!r}")
+            raise ValueError(
+                f"only the form 'regulariser' has an energy, not {self.config['form']!r}"
+            )
         return self.weights.regulariser.scaled_for(self.operator)
 
     def start(self, problem: Problem, start: Start | None) -> Run:

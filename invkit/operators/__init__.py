@@ -9,8 +9,10 @@ from invkit.operators.cumulative_sum import CumulativeSum
 from invkit.operators.diagonal import Diagonal
 from invkit.operators.downsample import Downsample
 from invkit.operators.foreign import as_operator
+from invkit.operators.frames import PerFrame
 from invkit.operators.gradient import Gradient
 from invkit.operators.matrix import Matrix
+from invkit.operators.mixing import Mixing
 from invkit.operators.mosaic import Mosaic
 from invkit.operators.pattern_pairs import PatternPairs
 from invkit.operators.pixelwise import Crop, Identity, Mask
@@ -33,9 +35,11 @@ __all__ = [
     "Identity",
     "Mask",
     "Matrix",
+    "Mixing",
     "Mosaic",
     "Operator",
     "PatternPairs",
+    "PerFrame",
     "Radon",
     "as_operator",
     "stack",

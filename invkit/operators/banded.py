@@ -32,3 +32,11 @@ class Banded(Operator):
             for k in range(self.width + 1):
                 bands[k, first : size - k : period] = response[first + k :: period]
         return bands
+
+
+def gram_bands(operator: Operator) -> Tensor:
+    """The `Banded.bands` of the Gram operator, on the CPU; read once unless it is being learned."""
+    if "_gram_bands" not in vars(operator) or operator.is_learned:
+        gram = Banded(operator.H @ operator, operator.bandwidth or 0)
+        vars(operator)["_gram_bands"] = gram.bands(torch.device("cpu"))
+    return vars(operator)["_gram_bands"]

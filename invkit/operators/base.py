@@ -13,7 +13,16 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, in_kind_of, norm, split_batch, to_shape, to_tensor, white_noise
+from invkit.arrays import (
+    Array,
+    Constant,
+    in_kind_of,
+    norm,
+    split_batch,
+    to_shape,
+    to_tensor,
+    white_noise,
+)
 
 if TYPE_CHECKING:
     from invkit.operators.bases import Basis
@@ -44,6 +53,8 @@ class Operator:
         Which outputs depend on the input at all, if not every one does.
     banded_inverse
         The inverse, if that has a bandwidth and the operator itself has none.
+    pixel_matrix
+        The matrix, if the operator applies the same one to the last axis at every pixel.
     aliasing
         Two bases, if ``A @ D @ A.H`` is diagonal in the second for any D diagonal in the first.
 
@@ -65,6 +76,7 @@ class Operator:
     bandwidth: int | None = None
     measured: Tensor | None = None
     banded_inverse: Operator | None = None
+    pixel_matrix: Constant | None = None
     aliasing: tuple[Basis, Basis] | None = None
     __array_ufunc__ = None  # NumPy scalars then leave ``c * A`` to us.
 
@@ -148,7 +160,7 @@ class Operator:
 
     def norm(self) -> float:
         """The largest singular value: exact given structure, else at most 0.3% above it."""
-        key = self.mean_gain if self._is_learned else None
+        key = self.mean_gain if self.is_learned else None
         if vars(self).get("_norm", (0.0,))[:1] != (key,):
             with torch.no_grad():
                 gram = self.gram().diagonalised()
@@ -164,13 +176,13 @@ class Operator:
     @property
     def mean_gain(self) -> float:
         """The factor by which white noise in x is stretched."""
-        if "_mean_gain" not in vars(self) or self._is_learned:
+        if "_mean_gain" not in vars(self) or self.is_learned:
             probe = white_noise((1, *self.in_shape), torch.zeros(()))
             self._mean_gain = float(norm(self.apply(probe).detach()) / norm(probe))
         return self._mean_gain
 
     @cached_property
-    def _is_learned(self) -> bool:
+    def is_learned(self) -> bool:
         """Whether it holds a tensor that an optimiser may change, so that nothing stays known."""
         with torch.enable_grad():
             return self.apply(torch.zeros(1, *self.in_shape)).requires_grad

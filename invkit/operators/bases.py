@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
+import numpy as np
 import scipy.fft
 import scipy.linalg
 import torch
@@ -124,10 +125,22 @@ class CosineBasis(Basis):
         return self.along(axis, math.pi / side * torch.arange(side, dtype=torch.float64))
 
     def _transform(self, x: Tensor, inverse: bool) -> Tensor:
+        if all(map(_suits_matrix, self.sides)):
+            return on_parts(partial(self._by_matrices, inverse=inverse), x)
         if not x.is_cpu:
             return on_parts(partial(cosine_by_fft, axes=self.axes, inverse=inverse), x)
         there, back = (partial(self._by_scipy, kind) for kind in ((3, 2) if inverse else (2, 3)))
         return linear_map(x, there, back)
+
+    def _by_matrices(self, x: Tensor, inverse: bool) -> Tensor:
+        for axis in self.axes:
+            matrix, shape = _cosine_matrix(x.shape[axis]).like(x), x.shape
+            matrix = matrix.T if inverse else matrix
+            if math.prod(shape[axis:][1:]) < 16:
+                x = (x.movedim(axis, -1).contiguous() @ matrix.T).movedim(-1, axis)
+            else:
+                x = (matrix @ x.flatten(axis + 1)).view(shape)
+        return x
 
     def _by_scipy(self, kind: int, x: Tensor) -> Tensor:
         # SciPy's threads compete with torch's, which only large transforms repay.
@@ -136,6 +149,16 @@ class CosineBasis(Basis):
         return torch.from_numpy(
             scipy.fft.dctn(values, kind, axes=self.axes, norm="ortho", workers=workers)
         )
+
+
+def _suits_matrix(side: int) -> bool:
+    """Whether a matrix product beats an FFT, which sides with large prime factors slow down."""
+    return side <= (400 if scipy.fft.next_fast_len(side, real=True) == side else 1100)
+
+
+@lru_cache(maxsize=8)
+def _cosine_matrix(side: int) -> Constant:
+    return Constant(torch.from_numpy(scipy.fft.dct(np.eye(side), axis=0, norm="ortho")))
 
 
 def cosine_by_fft(x: Tensor, axes: tuple[int, ...], inverse: bool) -> Tensor:

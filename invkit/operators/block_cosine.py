@@ -71,7 +71,9 @@ class BlockCosine(Operator):
             )
         if is_ycbcr and components != 3:
             raise ValueError(f"luma and chroma are 3 components, but the shape is {shape}")
-        self.grids = [(shape[0] // (BLOCK * v), shape[1] // (BLOCK * h)) for v, h in self.subsampling]
+        self.grids = [
+            (shape[0] // (BLOCK * v), shape[1] // (BLOCK * h)) for v, h in self.subsampling
+        ]
         self.counts = [math.prod(grid) for grid in self.grids]
         super().__init__(shape, (sum(self.counts), BLOCK, BLOCK), -1 if len(shape) == 3 else None)
         colours = YCBCR_TO_UPRIGHT if is_ycbcr else np.eye(components)

@@ -71,7 +71,9 @@ class Downsample(Operator):
             every = slice((factor - 1) // 2, None, factor)
             kept = [every if a in thinned else slice(None) for a in range(-len(self.in_shape), 0)]
             self._stages.append((blur, (slice(None), *kept)))
-            self.out_shape = tuple(len(range(n)[s]) for n, s in zip(blur.in_shape, kept, strict=True))
+            self.out_shape = tuple(
+                len(range(n)[s]) for n, s in zip(blur.in_shape, kept, strict=True)
+            )
 
     def apply(self, x: Tensor) -> Tensor:
         for blur, kept in self._stages:
@@ -93,7 +95,7 @@ class Downsample(Operator):
         return kind(self.in_shape, self.spatial_axes), kind(self.out_shape, self.spatial_axes)
 
     def row_gram(self) -> Diagonal | None:
-        return self._find_row_gram() if self._is_learned else self._row_gram
+        return self._find_row_gram() if self.is_learned else self._row_gram
 
     def norm(self) -> float:
         return math.sqrt(rows.largest) if (rows := self.row_gram()) else super().norm()
@@ -118,7 +120,9 @@ class Downsample(Operator):
             return None
         coarse = self.aliasing[1]
         like = torch.zeros(1, *self.out_shape, dtype=torch.float64)
-        return Diagonal(coarse, coarse.eigenvalues_of(lambda y: self.apply(self.adjoint(y)), like)[0])
+        return Diagonal(
+            coarse, coarse.eigenvalues_of(lambda y: self.apply(self.adjoint(y)), like)[0]
+        )
 
 
 def _line(name: str, factor: int) -> Tensor:

@@ -30,7 +30,9 @@ def largest_gram_eigenvalue(operator: Operator, roughly: bool = False) -> float:
         return operator.adjoint(operator.apply(x.reshape(-1, *operator.in_shape))).flatten(1)
 
     size = math.prod(operator.in_shape)
-    start = gram(white_noise((1, size), torch.zeros((), dtype=torch.float32 if roughly else torch.float64)))
+    start = gram(
+        white_noise((1, size), torch.zeros((), dtype=torch.float32 if roughly else torch.float64))
+    )
     if not start.any():
         return 0.0
     if size <= _DENSE_LIMIT:
@@ -43,7 +45,9 @@ def largest_gram_eigenvalue(operator: Operator, roughly: bool = False) -> float:
         dtype=start.numpy(force=True).dtype,
     )
     v0 = start[0].numpy(force=True) / scale
-    (value,) = eigsh(flat, 1, v0=v0, ncv=10 if roughly else None, tol=tolerance, return_eigenvectors=False)
+    (value,) = eigsh(
+        flat, 1, v0=v0, ncv=10 if roughly else None, tol=tolerance, return_eigenvectors=False
+    )
     # Lanczos approaches from below, to within its tolerance.
     return float(np.real(value)) * scale * (1 + tolerance)
 

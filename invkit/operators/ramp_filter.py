@@ -63,7 +63,9 @@ def rebinning(
     reach = distance * math.sin(math.atan(np.abs(offsets).max() / distance))
     s = pitch * np.arange(-int(reach / pitch), int(reach / pitch) + 1)
     spacing = np.degrees(view_weights(angles, 360))
-    t = np.linspace(0, 180, max(1, min(4 * len(angles), round(360 / np.median(spacing)))), endpoint=False)
+    t = np.linspace(
+        0, 180, max(1, min(4 * len(angles), round(360 / np.median(spacing)))), endpoint=False
+    )
     order = np.argsort(angles % 360)
     order = np.r_[order[-1], order, order[0]]
     turned = angles[order] % 360 + np.r_[-360, np.zeros(len(angles)), 360]

@@ -65,7 +65,10 @@ class ParallelBundle(Bundle):
         # Rounded twice, so that opposite views, whose slopes differ in the last bit, agree.
         self.shifts = np.rint((-rays.PHASES * moves).round(6)).astype(np.int64)
         self.places = np.ascontiguousarray(places)
-        self._tables = Constant(torch.tensor(places)), Constant(torch.tensor(self.shifts.T / rays.PHASES))
+        self._tables = (
+            Constant(torch.tensor(places)),
+            Constant(torch.tensor(self.shifts.T / rays.PHASES)),
+        )
 
     def crossings(self, lines: Tensor) -> Tensor:
         places, shifts = (table.like(lines[:0].double()) for table in self._tables)

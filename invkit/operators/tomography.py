@@ -38,7 +38,9 @@ class Tomography(Operator):
             raise ValueError(f"angles must list degrees, found shape {tuple(degrees.shape)}")
         require_finite(degrees, "angles")
         if not (0 < pitch < math.inf and (center is None or math.isfinite(center))):
-            raise ValueError(f"pitch must be positive and center finite; found {pitch} and {center}")
+            raise ValueError(
+                f"pitch must be positive and center finite; found {pitch} and {center}"
+            )
         self.angles, self.pitch = to_numpy(degrees).astype(float), float(pitch)
         if detectors is None:
             detectors = math.ceil(2 * self._shadow(math.hypot(*sides) / 2) / pitch)
@@ -107,7 +109,9 @@ class Tomography(Operator):
             chosen = is_flat[:, 0] == flat if is_parallel else is_flat == flat
             lines, length = self.in_shape[::-1] if flat else self.in_shape
             if chosen.any():
-                bundle = kind(lines, length, places[chosen] + (length - 1) / 2, slopes[chosen].ravel())
+                bundle = kind(
+                    lines, length, places[chosen] + (length - 1) / 2, slopes[chosen].ravel()
+                )
                 tables = (Constant(torch.tensor(v[chosen].ravel())) for v in (numbers, lengths))
                 bundles.append((bundle, flat, next(tables), next(tables)))
         return bundles
@@ -115,7 +119,9 @@ class Tomography(Operator):
     def _project(self, x: Tensor) -> Tensor:
         y = x.new_empty(len(x), math.prod(self.out_shape))
         for bundle, is_flat, index, lengths in self._bundles:
-            y.index_copy_(1, index.like(x), bundle.project(x.mT if is_flat else x) * lengths.like(x))
+            y.index_copy_(
+                1, index.like(x), bundle.project(x.mT if is_flat else x) * lengths.like(x)
+            )
         return y.view(-1, *self.out_shape)
 
     def _spread(self, y: Tensor) -> Tensor:
@@ -223,7 +229,9 @@ class FanBeam(Tomography):
     @cached_property
     def _rebinned(self) -> tuple[Radon, Constant, Constant]:
         """Parallel rays, and the four measured ones that each is interpolated from."""
-        index, weights, angles, offsets = ramp_filter.rebinning(self.angles, self.offsets, self.distance, self.pitch)
+        index, weights, angles, offsets = ramp_filter.rebinning(
+            self.angles, self.offsets, self.distance, self.pitch
+        )
         parallel = Radon(self.in_shape, angles, len(offsets), pitch=self.pitch)
         return parallel, Constant(torch.tensor(index)), Constant(torch.tensor(weights))
 

@@ -1,5 +1,5 @@
-"""Methods side by side: a table and a figure."""
+"""Methods side by side: a table, a figure and a page."""
 
-from invkit.report.comparison import Comparison, compare
+from invkit.report.comparison import Comparison, compare, save_report
 
-__all__ = ["Comparison", "compare"]
+__all__ = ["Comparison", "compare", "save_report"]

@@ -1,8 +1,7 @@
 """Running several methods on one problem."""
 
-import base64
 import html
-import io
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,29 +14,39 @@ from invkit.arrays import Array, to_numpy, to_tensor
 from invkit.io.files import FilePath, atomic_write
 from invkit.operators import Operator, as_operator
 from invkit.report.metrics import psnr, ssim
+from invkit.report.tabulation import aligned, table
 from invkit.solvers import Solution, Solver, solve
+from invkit.solvers.blockwise import is_lazy
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_COLUMNS = ("method", "PSNR", "SSIM", "residual", "time (s)", "weight", "converged")
-
 
 @dataclass(frozen=True)
 class Result:
-    """One method's solution and scores. For a batch, scores are means over the items.
+    """One method's solution and scores.
 
     Attributes
     ----------
+    psnrs, ssims
+        One for each item of a batch; `psnr` and `ssim` are their means.
     residual
         ``|A x - y| / |y|``.
     """
 
     solution: Solution
-    psnr: float | None
-    ssim: float | None
+    psnrs: np.ndarray | None
+    ssims: np.ndarray | None
     residual: float
     seconds: float
+
+    @property
+    def psnr(self) -> float | None:
+        return None if self.psnrs is None else float(self.psnrs.mean())
+
+    @property
+    def ssim(self) -> float | None:
+        return None if self.ssims is None else float(self.ssims.mean())
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,34 +60,25 @@ class Comparison:
     def __getitem__(self, label: str) -> Result:
         return self.results[label]
 
+    @property
+    def size(self) -> int:
+        """The number of items in the batch."""
+        x = next(iter(self.results.values())).solution.x
+        return math.prod(x.shape[: -len(self.operator.in_shape)])
+
     def table(self) -> list[tuple[str, ...]]:
         """A header, and a row of text for each method."""
-
-        def text(value: Any, style: str) -> str:
-            return "-" if value is None else format(np.mean(value), style)
-
-        rows = [
-            (
-                label,
-                text(result.psnr, ".2f"),
-                text(result.ssim, ".3f"),
-                text(result.residual, ".2e"),
-                text(result.seconds, ".3f"),
-                text(result.solution.weight, ".3g"),
-                {True: "yes", False: "no", None: "-"}[result.solution.converged],
-            )
-            for label, result in self.results.items()
-        ]
-        return [_COLUMNS, *rows]
+        return table([self])
 
     def __repr__(self) -> str:
-        rows = self.table()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = (
-            "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-            for label, *cells in rows
-        )
-        return "\n".join(lines)
+        return aligned(self.table())
+
+    def _repr_html_(self) -> str:
+        """For Jupyter: the page, in a frame that keeps its styles and script to itself."""
+        from invkit.report.page import render
+
+        page = html.escape(render({"": self}))
+        return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="width:100%;height:900px;border:0"></iframe>'
 
     def figure(self) -> "Figure":
         """The truth and the estimates side by side; of a batch, the first item."""
@@ -87,27 +87,31 @@ class Comparison:
         return draw({"": self})
 
     def save(self, path: FilePath) -> None:
-        """Write the figure (.png, .pdf, .svg), or a page with table and figure (.html)."""
-        with atomic_write(path) as scratch:
-            if Path(path).suffix.lower() == ".html":
-                scratch.write_text(self._page(), encoding="utf-8")
-            else:
-                self.figure().savefig(scratch, format=scratch.suffix[1:] or "png")
+        """Write the figure (.png, .pdf, .svg), or the page of `save_report` (.html)."""
+        from invkit.report.figures import save_figure
 
-    def _page(self) -> str:
-        picture = io.BytesIO()
-        self.figure().savefig(picture, format="png")
-        rows = "".join(
-            "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-            for index, row in enumerate(self.table())
-            for tag in ["td" if index else "th"]
+        if Path(path).suffix.lower() in (".html", ".htm"):
+            save_report({"": self}, path)
+        else:
+            save_figure(self.figure(), path)
+
+
+def save_report(comparisons: Mapping[str, Comparison], path: FilePath) -> None:
+    """Write one self-contained page for named comparisons of the same methods.
+
+    It has the table, the estimates and their errors under a shared zoom, convergence curves and,
+    for more than one item, box plots.
+    """
+    from invkit.report.page import render
+
+    kinds = {(tuple(c.results), c.truth is None) for c in comparisons.values()}
+    if len(kinds) != 1:
+        raise ValueError(
+            "the comparisons must be of the same methods, and all or none have a truth"
         )
-        return (
-            '<!doctype html><meta charset="utf-8"><title>invkit comparison</title>'
-            "<style>body{font-family:sans-serif}td,th{padding:.2em 1em;text-align:right}</style>"
-            f'<table>{rows}</table><img alt="the estimates" style="max-width:100%" '
-            f'src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">'
-        )
+    page = render({str(name): comparison for name, comparison in comparisons.items()})
+    with atomic_write(path) as scratch:
+        scratch.write_text(page, encoding="utf-8", errors="replace")
 
 
 def compare(A: Any, y: Array, methods: Mapping[str, Any], truth: Array | None = None) -> Comparison:
@@ -133,6 +137,7 @@ def compare(A: Any, y: Array, methods: Mapping[str, Any], truth: Array | None = 
         )
     operator = as_operator(A)
     expected = None if truth is None else to_numpy(to_tensor(truth, "truth"))
+    y = y.compute() if is_lazy(y) else y
     results = {}
     for label, method in methods.items():
         role = "solver" if isinstance(method, Solver) else "prior"
@@ -154,7 +159,7 @@ def _residual(operator: Operator, solution: Solution, y: Array) -> float:
 
 def _scores(
     x: np.ndarray, truth: np.ndarray | None, operator: Operator
-) -> tuple[float | None, float | None]:
+) -> tuple[np.ndarray | None, np.ndarray | None]:
     if truth is None:
         return None, None
     if truth.shape not in (x.shape, operator.in_shape):
@@ -162,5 +167,6 @@ def _scores(
     items = (np.broadcast_to(a, x.shape).reshape(-1, *operator.in_shape) for a in (x, truth))
     pairs = list(zip(*items, strict=True))
     similarities = [s for a, b in pairs if (s := ssim(a, b, operator.channel_axis)) is not None]
-    mean_ssim = float(np.mean(similarities)) if similarities else None
-    return float(np.mean([psnr(*pair) for pair in pairs])), mean_ssim
+    return np.array([psnr(*pair) for pair in pairs]), np.array(
+        similarities
+    ) if similarities else None

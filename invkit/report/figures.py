@@ -1,6 +1,6 @@
 """Comparisons as pictures."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from invkit.arrays import to_numpy
+from invkit.io.files import FilePath, atomic_write
 from invkit.operators import Operator
 from invkit.report.metrics import visible
 
@@ -17,34 +18,96 @@ if TYPE_CHECKING:
 _PANEL_INCHES = 2.4
 
 
-def draw(comparisons: Mapping[str, "Comparison"]) -> Figure:
+def draw(comparisons: Mapping[str, "Comparison"], item: int = 0) -> Figure:
     """One row for each named comparison, all panels of a row on one scale."""
-    rows = {name: _panels(comparison) for name, comparison in comparisons.items()}
+    rows = {name: panels(comparison, item) for name, comparison in comparisons.items()}
     columns = max(map(len, rows.values()))
     size = columns * _PANEL_INCHES, len(rows) * (_PANEL_INCHES + 0.25)
     figure = Figure(size, layout="constrained")
     grid = figure.subplots(len(rows), columns, squeeze=False)
-    for axes_row, (name, panels) in zip(grid, rows.items(), strict=True):
-        reference = panels[0][1]
+    for axes_row, (name, row) in zip(grid, rows.items(), strict=True):
+        scale = reference(comparisons[name], row)
         has_truth = comparisons[name].truth is not None
-        for axes, (title, planes) in zip(axes_row, panels, strict=False):
-            _show(axes, planes, reference, has_truth)
+        for axes, (title, planes) in zip(axes_row, row, strict=False):
+            _show(axes, planes, scale, has_truth)
             axes.set_title(title, fontsize=10, parse_math=False)
         axes_row[0].set_ylabel(name, fontsize=11, parse_math=False)
     return figure
 
 
-def _panels(comparison: "Comparison") -> list[tuple[str, np.ndarray]]:
-    panels = [] if comparison.truth is None else [("truth", comparison.truth)]
+def convergence(comparison: "Comparison", item: int) -> Figure | None:
+    """The relative error of each method that measured one, against its steps."""
+    figure = Figure((6.5, 3.2), layout="constrained")
+    axes = figure.subplots(
+        subplot_kw={"xlabel": "steps", "ylabel": "relative error of the objective"}
+    )
+    lines, labels = [], []
     for label, result in comparison.results.items():
-        title = label if result.psnr is None else f"{label}, {result.psnr:.1f} dB"
-        panels.append((title, to_numpy(result.solution.x)))
-    return [(title, _first_planes(x, comparison.operator)) for title, x in panels]
+        points = [(r.step, np.ravel(r.error)[item]) for r in result.solution.history]
+        if points := [(step, error) for step, error in points if 0 < error < np.inf]:
+            lines += axes.semilogy(*zip(*points, strict=True), marker=".")
+            labels.append(label)
+    for text in axes.legend(lines, [""] * len(lines)).get_texts() if lines else ():
+        text.set(text=labels.pop(0), parse_math=False)
+    return figure if lines else None
 
 
-def _first_planes(x: np.ndarray, operator: Operator) -> np.ndarray:
-    """The first item with its colours first; of a volume, the middle slice."""
-    item = visible(x.reshape(-1, *operator.in_shape)[0])
+def box_plots(comparisons: Sequence["Comparison"]) -> Figure:
+    """The PSNR and SSIM of all items, for each method."""
+    labels = list(comparisons[0].results)
+    figure = Figure((9, 1 + 0.5 * len(labels)), layout="constrained")
+    for axes, (name, title) in zip(
+        figure.subplots(1, 2, sharey=True),
+        {"psnrs": "PSNR (dB)", "ssims": "SSIM"}.items(),
+        strict=True,
+    ):
+        scores = [
+            [
+                v
+                for c in comparisons
+                if (s := getattr(c[label], name)) is not None
+                for v in s
+                if np.isfinite(v)
+            ]
+            for label in labels
+        ]
+        axes.boxplot(scores, orientation="horizontal", widths=0.6, manage_ticks=False)
+        axes.set_yticks(range(1, len(labels) + 1), labels, parse_math=False)
+        axes.set(xlabel=title, ylim=(len(labels) + 0.5, 0.5))
+    return figure
+
+
+def save_figure(figure: Figure, path: FilePath) -> None:
+    """Write `figure` in the format that the name ends in."""
+    with atomic_write(path) as scratch:
+        figure.savefig(scratch, format=scratch.suffix[1:] or "png")
+
+
+def panels(comparison: "Comparison", item: int) -> list[tuple[str, np.ndarray]]:
+    """The truth, if known, and each estimate of one item, with titles."""
+    found = [] if comparison.truth is None else [("truth", comparison.truth)]
+    for label, result in comparison.results.items():
+        title = label if result.psnrs is None else f"{label}, {result.psnrs[item]:.1f} dB"
+        found.append((title, to_numpy(result.solution.x)))
+    return [(title, _planes(x, comparison.operator, item)) for title, x in found]
+
+
+def reference(comparison: "Comparison", row: list[tuple[str, np.ndarray]]) -> np.ndarray:
+    """The panel that sets the scale: the truth, or else the estimate of the middle range."""
+    ranked = sorted((planes for _, planes in row), key=np.ptp)
+    return row[0][1] if comparison.truth is not None else ranked[(len(ranked) - 1) // 2]
+
+
+def as_picture(planes: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """(H, W) or (H, W, 3), with the range of `scale` as 0 to 1."""
+    scaled = ((planes - scale.min()) / (np.ptp(scale) or 1)).clip(0, 1)
+    return np.moveaxis(scaled, 0, -1) if len(planes) == 3 else scaled.mean(0)
+
+
+def _planes(x: np.ndarray, operator: Operator, index: int) -> np.ndarray:
+    """One item with its colours first; of a volume, the middle slice."""
+    items = x.reshape(-1, *operator.in_shape)
+    item = visible(items[index % len(items)])
     planes = (
         item[None] if operator.channel_axis is None else np.moveaxis(item, operator.channel_axis, 0)
     )
@@ -62,6 +125,4 @@ def _show(axes: Axes, planes: np.ndarray, reference: np.ndarray, is_truth: bool)
             axes.plot(reference.T, color="black", linewidth=0.6)
         axes.set(ylim=(low - 0.3 * span, low + 1.3 * span), box_aspect=1)
     else:
-        scaled = ((planes - low) / span).clip(0, 1)
-        picture = np.moveaxis(scaled, 0, -1) if len(planes) == 3 else scaled.mean(0)
-        axes.imshow(picture, cmap="gray", vmin=0, vmax=1)
+        axes.imshow(as_picture(planes, reference), cmap="gray", vmin=0, vmax=1)

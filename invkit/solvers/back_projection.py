@@ -36,5 +36,7 @@ class FilteredBackProjection(Solver):
     def start(self, problem: Problem, start: Start | None) -> Run:
         operator = problem.operator
         if not (isinstance(operator, Tomography) and len(problem.terms) == 1):
-            raise ValueError(f"{self.name} needs Radon or FanBeam, and no prior; found {operator!r}")
+            raise ValueError(
+                f"{self.name} needs Radon or FanBeam, and no prior; found {operator!r}"
+            )
         return Answer(operator.filtered_back_projection(problem.y, self.window), is_schedule=True)

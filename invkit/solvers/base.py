@@ -63,6 +63,8 @@ class Run(Batched):
         The least number of steps between assessments.
     warm_up
         Further steps before the first assessment.
+    is_direct
+        Whether `x` is the solution from the start, and steps at most polish it.
     length
         For a fixed schedule, which seeks no optimum, its number of steps.
     most_steps
@@ -75,6 +77,7 @@ class Run(Batched):
     tolerance = 1e-3
     patience = 5
     warm_up = 0
+    is_direct = False
     length: int | None = None
     most_steps = 10_000
     std: Callable[[], Tensor] | None = None
@@ -104,6 +107,7 @@ class Answer(Run):
     """
 
     patience = 1
+    is_direct = True
 
     def __init__(
         self,

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 
 from invkit.operators.bases import CosineBasis, FourierBasis
+from invkit.solvers.active_set import ActiveSet
 from invkit.solvers.admm import ADMM, is_factorisable
 from invkit.solvers.base import Solver
 from invkit.solvers.fista import FISTA
 from invkit.solvers.least_squares import LeastSquares
 from invkit.solvers.primal_dual import PrimalDual, is_denoising
 from invkit.solvers.problem import Problem, is_quadratic
+from invkit.solvers.reweighting import Reweighted
 
 
 def _is_one_prox(problem: Problem) -> bool:
@@ -27,6 +29,8 @@ def is_a_filter(problem: Problem) -> bool:
 
 _TABLE: list[tuple[Callable[[Problem], bool], Solver]] = [
     (lambda problem: problem.is_quadratic, LeastSquares()),
+    (lambda problem: not problem.terms[0].function.is_convex, Reweighted()),
+    (ActiveSet.applies, ActiveSet()),
     (_is_one_prox, FISTA()),
     (is_factorisable, ADMM()),
     (lambda problem: is_denoising(problem) and problem.is_flattening, ADMM()),
@@ -37,5 +41,5 @@ _TABLE: list[tuple[Callable[[Problem], bool], Solver]] = [
 
 
 def choose_solver(problem: Problem) -> Solver:
-    """The best algorithm known for a convex `problem`."""
+    """The best algorithm known for a `problem` that has an objective."""
     return next((solver for applies, solver in _TABLE if applies(problem)), PrimalDual())

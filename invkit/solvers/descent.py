@@ -28,7 +28,9 @@ class GradientDescent(Solver):
 
     def start(self, problem: Problem, start: Start | None) -> Run:
         require_smooth(self, problem)
-        return SteepestDescent(problem, torch.zeros_like(problem.guess) if start is None else start.x)
+        return SteepestDescent(
+            problem, torch.zeros_like(problem.guess) if start is None else start.x
+        )
 
 
 def require_smooth(solver: Solver, problem: Problem) -> None:

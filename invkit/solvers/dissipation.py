@@ -49,7 +49,13 @@ class Dissipation(SteepestDescent):
     tolerance = 1e-6
 
     def __init__(
-        self, problem: Problem, x: Tensor, propose: Proposer, is_cone: bool, free_steps: int, retires: bool
+        self,
+        problem: Problem,
+        x: Tensor,
+        propose: Proposer,
+        is_cone: bool,
+        free_steps: int,
+        retires: bool,
     ) -> None:
         super().__init__(problem, x)
         self.propose, self.is_cone, self.free_steps, self.taken = propose, is_cone, free_steps, 0

@@ -101,7 +101,10 @@ class VariationDual(Dual):
         self.term, self.channel_axis, self.wraps = term, gradient.channel_axis, gradient.periodic
         batch, channels, *sides = as_planes(x, self.channel_axis).shape
         self.sides, self.planar_shape = np.array(sides), (-1, channels, *sides)
-        self._adopt(x.new_zeros(batch, len(sides), channels, *sides))
+        self.along = np.array([gradient.spatial_axes.index(axis) for axis in gradient.axes])
+        local = getattr(term.function, "local", None)
+        self.local = (x.new_empty(0) if local is None else local.like(x)).flatten().numpy()
+        self._adopt(x.new_zeros(batch, len(self.along), channels, *sides))
         if p is not None:
             self.p.copy_(p)
 
@@ -137,14 +140,24 @@ class VariationDual(Dual):
 
     def ascend_flat(self, p: np.ndarray, x: np.ndarray, relaxation: float, boost: float) -> None:
         """`ascend`, for arrays in the kernels' layout."""
-        variation.ascend(p, x, self.sides, self.wraps, self._step * boost, self.radius, relaxation)
+        variation.ascend(
+            p,
+            x,
+            self.sides,
+            self.along,
+            self.local,
+            self.wraps,
+            self._step * boost,
+            self.radius,
+            relaxation,
+        )
 
     def pull(self) -> Tensor:
         return self._pull(self.field)
 
     def value(self, x: Tensor) -> Tensor:
         sums = np.empty((len(x), 8 if x[0].numel() > 2**14 else 1))
-        variation.lengths(sums, self.flatten(x), self.sides, self.wraps)
+        variation.lengths(sums, self.flatten(x), self.sides, self.along, self.local, self.wraps)
         return self.term.weight * torch.from_numpy(sums.sum(1))
 
     def audit(self, x: Tensor, boost: float = 1.0) -> Audit:
@@ -157,7 +170,7 @@ class VariationDual(Dual):
 
     def _pull(self, p: np.ndarray) -> Tensor:
         out = np.empty((len(p), *p.shape[2:]), p.dtype)
-        variation.pull_back(out, p, self.sides)
+        variation.pull_back(out, p, self.sides, self.along)
         return self.unflatten(out)
 
     def _numbers(self, values: Tensor) -> np.ndarray:

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from invkit.arrays import on_parts, ratio, widen
+from invkit.kernels.band_inverse import inverse_bands
 from invkit.kernels.bridge import linear_map
-from invkit.operators import Banded, Diagonal, Operator
+from invkit.operators import Diagonal, Operator
 from invkit.operators.algebra import bound_in
+from invkit.operators.banded import gram_bands
 from invkit.operators.bases import Basis, CosineBasis, FourierBasis
 from invkit.operators.probing import dense_matrix
 from invkit.solvers.problem import add_up
@@ -87,10 +89,9 @@ class BandedGrams(Grams):
     """Banded Gram operators, factorised by LAPACK in time linear in their size."""
 
     def __init__(self, operators: Sequence[Operator]) -> None:
-        grams = [Banded(operator.H @ operator, operator.bandwidth or 0) for operator in operators]
-        self.bands = [gram.bands(torch.device("cpu")).numpy() for gram in grams]
+        self.bands = [gram_bands(operator).numpy() for operator in operators]
 
-    def invert(self, weights: Sequence[Tensor]) -> "Inverse":
+    def invert(self, weights: Sequence[Tensor]) -> "_BandedInverse":
         table = torch.stack(torch.broadcast_tensors(*weights)).numpy(force=True)
         height = max(len(bands) for bands in self.bands)
         # Bands end in zeros, so the items' matrices join into a single banded one.
@@ -111,6 +112,10 @@ class _BandedInverse(Inverse):
 
     def solve(self, b: Tensor) -> Tensor:
         return on_parts(lambda part: linear_map(part, self._solve, self._solve), b)
+
+    def bands(self) -> np.ndarray:
+        """The inverse's own entries within the band."""
+        return inverse_bands(self.factor)
 
     def _solve(self, b: Tensor) -> Tensor:
         columns = b.reshape(-1, self.factor.shape[1]).numpy(force=True).T

@@ -93,7 +93,9 @@ def _through_aliases(problem: Problem) -> Tensor | None:
     spread = partial(fine.multiply, factors=1 / spectrum.clamp(min=per_item(floor, spectrum)))
     is_centred = any(term.function.centre is not None for term in priors)
     v = spread(right_hand_side(priors)) if is_centred else torch.zeros_like(widen(like))
-    rows_spread = coarse.eigenvalues_of(lambda z: operator.apply(spread(operator.adjoint(z))), wide.y)
+    rows_spread = coarse.eigenvalues_of(
+        lambda z: operator.apply(spread(operator.adjoint(z))), wide.y
+    )
     pull = coarse.multiply(wide.y - operator.apply(v), 1 / (rows_spread + 1))
     return (v + spread(operator.adjoint(pull))).to(like.dtype)
 
@@ -112,6 +114,7 @@ class _Refinement(Run):
     """A factorised solve, and a second one for its residual, whose size shows the accuracy."""
 
     patience = 1
+    is_direct = True
     tolerance = 1e-8
 
     def __init__(self, problem: Problem, inverse: Inverse) -> None:

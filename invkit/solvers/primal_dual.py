@@ -91,7 +91,10 @@ class _Accelerated(Run, Primal):
         self.problem, self.terms = problem, problem.terms[:1]
         self.convexity = problem.operator.norm() ** 2
         self.target = problem.operator.adjoint(problem.y) / self.convexity
-        self.duals = restore_duals(problem, start, problem.terms[1:])
+        # One constraint costs no dual, since x can be put inside it at every step.
+        self.held = next(iter(problem.constraints), None) if len(problem.terms) > 2 else None
+        split = [term for term in problem.terms[1:] if term is not self.held]
+        self.duals = restore_duals(problem, start, split)
         gain = sum(dual.term.operator.norm() ** 2 for dual in self.duals) or 1.0
         for dual in self.duals:
             dual.set_step(torch.full_like(self.terms[0].weight, self.convexity / gain))
@@ -100,7 +103,7 @@ class _Accelerated(Run, Primal):
         # The primal step, in units of 1 / convexity. Its reciprocal boosts the dual steps.
         self.stride = 1.0
         self.estimate = self.ahead = start.x
-        self.twin = self.duals[0] if len(self.duals) == 1 else None
+        self.twin = self.duals[0] if len(problem.terms) == 2 else None
         if isinstance(self.twin, VariationDual):
             planes = [self.twin.flatten(x.clone()) for x in (start.x, start.x)]
             self.flat = *planes, self.twin.flatten(self.target)
@@ -117,15 +120,26 @@ class _Accelerated(Run, Primal):
             x, ahead, target = self.flat
             self.twin.ascend_flat(self.twin.field, ahead, 1.0, 1 / self.stride)
             numbers = np.array([share, share / self.convexity, 1 + shrink], x.dtype)
-            variation.descend(x, ahead, self.twin.field, self.twin.sides, target, numbers)
+            variation.descend(
+                x, ahead, self.twin.field, self.twin.sides, self.twin.along, target, numbers
+            )
         else:
             for dual in self.duals:
                 dual.ascend(self.ahead, 1.0, 1 / self.stride)
             pull = add_up(dual.pull() for dual in self.duals)
-            change = share * (self.target - self.estimate - pull / self.convexity)
-            self.ahead = torch.add(self.estimate, change, alpha=1 + shrink)
-            self.estimate = self.estimate + change
+            moved = self.estimate.lerp(
+                torch.sub(self.target, pull, alpha=1 / self.convexity), share
+            )
+            inside = self.held.function.project(moved) if self.held else moved
+            self.overshoot = moved, self.convexity / share
+            self.ahead, self.estimate = self.estimate.lerp(inside, 1 + shrink), inside
         self.stride *= shrink
+
+    def subgradients(self) -> list[Tensor]:
+        if self.held is None:
+            return super().subgradients()
+        moved, stiffness = self.overshoot
+        return [*super().subgradients(), stiffness * (moved - self.estimate)]
 
     def assess(self, steps: int, tol: Tolerance) -> Assessment:
         return assess_split(self.optimality, self.x, steps, tol, self, self.duals, 1 / self.stride)

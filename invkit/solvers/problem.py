@@ -130,7 +130,8 @@ class Problem(Batched):
     @property
     def is_flattening(self) -> bool:
         """Whether TV is so strong that flat regions grow to much of the picture."""
-        weights = (t.weight for t in self.terms if isinstance(t.function, GroupLengths))
+        variations = ((t.weight, t.function) for t in self.terms)
+        weights = (w for w, f in variations if isinstance(f, GroupLengths) and f.local is None)
         scale = self.contrast * self.operator.rough_norm
         return any((w > 2 * self.misfit_cost(scale) / self.contrast).any() for w in weights)
 

@@ -7,11 +7,14 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
-from invkit.arrays import Array, in_kind_of, norm, ratio, require_count
+from invkit.arrays import Array, in_kind_of, norm, ratio, require_count, to_numpy
 from invkit.functions import Exact, Loss, SquaredError
+from invkit.operators import as_operator
 from invkit.solvers.base import Solver, Start
+from invkit.solvers.blockwise import is_lazy, solve_blocks
 from invkit.solvers.choice import choose_solver
 from invkit.solvers.driver import Outcome, drive
 from invkit.solvers.plug_and_play import PlugAndPlay
@@ -42,6 +45,7 @@ def solve(
         An `Operator`, a PyLops or SciPy operator, or a matrix.
     y
         The data. Axes before ``A.out_shape`` are a batch, each item of which is solved as if alone.
+        A Dask array is solved lazily, block by block, and gives a `LazySolution`.
     prior
         Such as ``TV() + NonNegative()``, or a PyProximal function. A weight of None is chosen from
         the data. Without a prior, the result is the least-squares solution of smallest norm.
@@ -75,6 +79,9 @@ def solve(
     (True, array([0., 0., 0., 1., 1., 1.]))
     """
     _require_options(solver, tol, max_steps)
+    if is_lazy(y):
+        options = {"prior": prior, "loss": loss, "solver": solver, "noise": noise, "x0": x0}
+        return _lazily(A, y, options | {"tol": tol, "max_steps": max_steps, "callback": callback})
     request = Request(A, y, SquaredError() if loss is None else loss, noise)
     priors = request.prior_terms(prior)
     problem = request.problem(priors)
@@ -117,6 +124,14 @@ def solve(
     return replace(solution, x=in_kind_of(y, solution.x), find_std=find_std)
 
 
+def _lazily(A: Any, y: Array, options: dict[str, Any]) -> Solution:
+    operator = as_operator(A)
+    rank = len(operator.out_shape)
+    # An item of zeros shows a wrong shape at once, and the result's type.
+    like = Request(operator, np.zeros(y.shape[-rank:], y.dtype), SquaredError(), None).like[0]
+    return solve_blocks(partial(solve, operator), y, rank, to_numpy(like), options)
+
+
 def _std(find: Callable[[], Tensor], request: Request, y: Array) -> Array:
     std = find().expand(len(request.y), *request.operator.in_shape)
     return in_kind_of(y, request.unbatch(std).real.clone())
@@ -136,7 +151,7 @@ def _settle_weight(
 ) -> tuple[Tensor, Start | None]:
     if not problem.has_value:
         raise ValueError("no weight can be chosen beside a Denoiser; give the other prior a weight")
-    if isinstance(request.loss, Exact):  # Beside a constraint, any weight gives the same minimiser.
+    if not problem.terms[0].function.degree:  # Beside a constraint, any weight does as well.
         return problem.terms[0].weight, None
     fastest = choose_solver(problem)
     weight, near = choose_weight(problem, request.evident_noise, fastest)

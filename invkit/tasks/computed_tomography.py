@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from os import PathLike
 from typing import Any
 
-from invkit.arrays import Array, require_finite, to_tensor
-from invkit.io.scans import read_scan
+import numpy as np
 
+from invkit.arrays import Array, require_finite, to_numpy, to_shape, to_tensor
+from invkit.io.scans import read_scan
 from invkit.operators import FanBeam, Radon
 from invkit.solvers import Solution, solve
+from invkit.solvers.blockwise import is_lazy, result_like, solve_blocks
 from invkit.tasks.defaults import usual_prior
 from invkit.tasks.rotation_axis import find_axis
 
@@ -54,22 +56,36 @@ def ct(
     if isinstance(sinogram, str | PathLike):
         scan = read_scan(sinogram)
         sinogram, angles = scan.sinograms, scan.angles if angles is None else angles
-    views = to_tensor(sinogram, "sinogram")
     if angles is None:
         raise ValueError("the angles of the views are not known; give them, in degrees")
-    degrees = to_tensor(angles, "angles")
-    if views.ndim < 2 or views.shape[-2:-1] != degrees.shape or not views.numel():
+    degrees, given = to_tensor(angles, "angles"), tuple(np.shape(sinogram))
+    if len(given) < 2 or given[-2:-1] != degrees.shape or 0 in given:
         raise ValueError(
-            f"sinogram has shape {tuple(views.shape)} and angles {tuple(degrees.shape)}, but there "
+            f"sinogram has shape {given} and angles {tuple(degrees.shape)}, but there "
             "must be a row of detectors for each angle; scikit-image's sinograms need transposing"
         )
     require_finite(degrees, "angles")
+    detectors, is_fan = given[-1], distance is not None
+    shape = to_shape((max(1, round(detectors * pitch)),) * 2 if shape is None else shape)
+    if is_lazy(sinogram):
+        from dask import delayed
+
+        if center is None:
+            mean = sinogram.mean(tuple(range(sinogram.ndim - 2)), dtype=float)
+            center = delayed(find_axis)(mean, to_numpy(degrees), is_fan)
+        options |= {
+            "angles": angles,
+            "prior": prior,
+            "center": center,
+            "shape": shape,
+            "distance": distance,
+            "pitch": pitch,
+        }
+        return solve_blocks(ct, sinogram, 2, result_like(shape, sinogram), options)
+    views = to_tensor(sinogram, "sinogram")
     require_finite(views, "sinogram", "fill it in, or leave it out with Mask in a call to solve")
-    detectors = views.shape[-1]
     if center is None:
-        center = find_axis(views, degrees, is_fan=distance is not None)
-    if shape is None:
-        shape = (max(1, round(detectors * pitch)),) * 2
+        center = find_axis(views, degrees, is_fan)
     if distance is None:
         scanner: Radon | FanBeam = Radon(shape, degrees, detectors, center, pitch)
     else:

@@ -11,11 +11,13 @@ from torch import Tensor
 from invkit.arrays import Array, in_kind_of, split_batch, to_numpy, to_tensor
 from invkit.functions import TV
 from invkit.learned import Denoiser
+from invkit.learned.models import Model
 from invkit.operators import Blur, Crop, Operator
 from invkit.operators.pixelwise import repeat_edges
 from invkit.solvers import Solution, solve
+from invkit.solvers.blockwise import is_lazy
 from invkit.solvers.noise import visible_noise
-from invkit.tasks.pictures import picture_layout
+from invkit.tasks.pictures import each_frame, frame_shape, picture_layout
 from invkit.tasks.psf import prepare_psf
 from invkit.tasks.psf_error import psf_error
 
@@ -51,6 +53,9 @@ def deblur(photo: Array, psf: Array, prior: Any = None, **options: Any) -> Solut
     True
     """
     kernel = prepare_psf(psf)
+    if is_lazy(photo):
+        shape = frame_shape(photo, kernel.ndim)
+        return each_frame(deblur, photo, shape, shape, psf=psf, prior=prior, **options)
     shape, channel_axis = picture_layout(photo, "photo", kernel.ndim)
     sides, colours = shape[: kernel.ndim], shape[kernel.ndim :]
     # The unknown is all that light reached the frame from, and a little more for quick FFTs.
@@ -66,6 +71,7 @@ def deblur(photo: Array, psf: Array, prior: Any = None, **options: Any) -> Solut
         options["callback"] = lambda step, x: callback(step, x[frame])
     if prior is None:
         prior = Denoiser() if kernel.ndim == 2 else TV()
+        prior = None if isinstance(options.get("solver"), Model) else prior
     camera = Crop(blur.out_shape, shape, channel_axis) @ blur
     if kernel.ndim == 2 and options.get("noise") is None and options.get("loss") is None:
         share = _ERROR_SHARE_LEARNED if isinstance(prior, Denoiser) else _ERROR_SHARE

@@ -3,10 +3,11 @@
 from typing import Any
 
 from invkit.arrays import Array
-from invkit.learned import Denoiser
 from invkit.operators import Identity
 from invkit.solvers import Solution, solve
-from invkit.tasks.pictures import picture_layout
+from invkit.solvers.blockwise import is_lazy
+from invkit.tasks.defaults import usual_prior
+from invkit.tasks.pictures import each_frame, frame_shape, picture_layout
 
 
 def denoise(image: Array, prior: Any = None, **options: Any) -> Solution:
@@ -27,5 +28,8 @@ def denoise(image: Array, prior: Any = None, **options: Any) -> Solution:
     >>> round(ik.tasks.denoise(noisy).noise)
     10
     """
+    if is_lazy(image):
+        shape = frame_shape(image)
+        return each_frame(denoise, image, shape, shape, prior=prior, **options)
     identity = Identity(*picture_layout(image, "image"))
-    return solve(identity, image, Denoiser() if prior is None else prior, **options)
+    return solve(identity, image, usual_prior(prior, options), **options)

@@ -1,8 +1,11 @@
-"""What the axes of a picture mean."""
+"""What the axes of a picture, or of a lazy stack of them, mean."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from invkit.arrays import Array, Shape, require_finite, to_tensor
+from invkit.solvers import Solution
+from invkit.solvers.blockwise import result_like, solve_blocks
 
 
 class Layout(NamedTuple):
@@ -10,6 +13,20 @@ class Layout(NamedTuple):
 
     shape: Shape
     channel_axis: int | None
+
+
+def frame_shape(frames: Array, rank: int = 2) -> Shape:
+    """The shape of one picture in a stack, whose last axis is colour if it is at most 4 long."""
+    return frames.shape[-rank - (frames.ndim > rank and frames.shape[-1] <= 4) :]
+
+
+def each_frame(
+    task: Callable[..., Solution], frames: Array, given: Shape, result: Shape, **options: Any
+) -> Solution:
+    """`task` for each picture of a Dask array, lazily, from the shape `given` to that of `result`."""
+    return solve_blocks(
+        task, frames, len(given), result_like(result, frames), options, one_by_one=True
+    )
 
 
 def picture_layout(picture: Array, name: str, rank: int = 2) -> Layout:

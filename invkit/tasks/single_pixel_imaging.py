@@ -1,10 +1,12 @@
 """From a single-pixel camera's readings to the picture."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +17,7 @@ from invkit.learned.binding import Bound
 from invkit.learned.completion_net import CompletingNetwork
 from invkit.operators import Hadamard, Mask, Operator, PatternPairs, as_operator
 from invkit.solvers import Solution, solve
+from invkit.solvers.blockwise import is_lazy, result_like, solve_blocks
 from invkit.solvers.request import Request
 from invkit.tasks.raw_readings import fill_lost, noise_and_offset, pair_noise, sees_mean
 
@@ -55,6 +58,18 @@ def single_pixel(
     True
     """
     patterns = A.patterns if isinstance(A, PatternPairs) else as_operator(A)
+    rank = len(patterns.out_shape)
+    # All blocks of a Dask array go by the whole number of channels, and so choose alike.
+    rebuild = partial(_rebuild, patterns, math.prod(np.shape(y)[:-rank]), prior, remove_offset)
+    if is_lazy(y):
+        like = patterns.H @ result_like(patterns.out_shape, y)
+        return solve_blocks(rebuild, y, rank, like, options)
+    return rebuild(y, **options)
+
+
+def _rebuild(
+    patterns: Operator, channels: int, prior: Any, remove_offset: bool, y: Array, **options: Any
+) -> Solution:
     raw, options = to_tensor(y, "y"), {k: v for k, v in options.items() if v is not None}
     pairs = _pairs_if_any(patterns, raw)
     if pairs and "loss" in options:  # Another loss is about the counts themselves.
@@ -62,7 +77,7 @@ def single_pixel(
     signed = pairs.signed(raw)[0] if pairs else raw
     readings, batch = split_batch(signed, patterns.out_shape, "y")
     if prior is None and not options.keys() & {"solver", "loss"}:
-        options |= _default_solver(patterns, readings)
+        options |= _default_solver(patterns, readings, channels)
     is_lost = ~readings.isfinite()
     operator, readings = _without_lost(patterns, readings, options.get("solver"))
     if operator.row_gain is not None:
@@ -70,7 +85,7 @@ def single_pixel(
         readings = readings - offset
         if pairs:
             noise = pair_noise(patterns, raw)
-        elif "noise" not in options and len(readings) <= _MOST_CHANNELS_FOR_CROSS_VALIDATION:
+        elif "noise" not in options and channels <= _MOST_CHANNELS_FOR_CROSS_VALIDATION:
             noise = Request(operator, readings, SquaredError(), None).noise()
         options.setdefault("noise", noise.reshape(batch))
     readings = readings.reshape(*batch, *operator.out_shape)
@@ -102,11 +117,11 @@ def _pairs_if_any(patterns: Operator, y: Tensor) -> PatternPairs | None:
     return PatternPairs(patterns)
 
 
-def _default_solver(patterns: Operator, readings: Tensor) -> dict[str, Any]:
+def _default_solver(patterns: Operator, readings: Tensor, channels: int) -> dict[str, Any]:
     fits = (*patterns.in_shape, *patterns.out_shape) == (64, 64, 333)
     if fits and _are_alike(patterns, _network(readings.device).operator):
         return {"solver": _network(readings.device)}
-    return {"solver": Completion()} if len(readings) > _MOST_CHANNELS_FOR_DENOISER else {}
+    return {"solver": Completion()} if channels > _MOST_CHANNELS_FOR_DENOISER else {}
 
 
 def _without_lost(patterns: Operator, y: Tensor, solver: Any) -> tuple[Operator, Tensor]:
