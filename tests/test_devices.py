@@ -56,5 +56,9 @@ def test_operators_keep_to_the_device_of_their_input(A):
 def test_commands(device):
     store("small.png", X)
     run(f"upscale small.png -o large.png --device {device}")
-    assert_allclose(read_image("large.png").pixels, ik.tasks.upscale(read_image("small.png").pixels).x.clip(0, 255), atol=3)
+    assert_allclose(
+        read_image("large.png").pixels,
+        ik.tasks.upscale(read_image("small.png").pixels).x.clip(0, 255),
+        atol=3,
+    )
     assert "cannot be used" in refusal("upscale small.png -o large.png --device abacus")

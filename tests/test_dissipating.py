@@ -45,7 +45,9 @@ def problem(seed):
 @given(seed=st.integers(0, 10_000), is_robust=st.booleans())
 def test_any_network_descends_to_the_minimum(name, directions, seed, is_robust):
     A, y = problem(seed)
-    network = NETWORKS.get(name) or (random_network(seed) if name == "random" else ik.DirectionNet(A, 1, 4))
+    network = NETWORKS.get(name) or (
+        random_network(seed) if name == "random" else ik.DirectionNet(A, 1, 4)
+    )
     energy = {"loss": ik.Huber(np.std(y) / 2), "prior": ik.Tikhonov(0.5)} if is_robust else {}
     path = [np.zeros(8)]
     solver = ik.Dissipating(network, directions)
@@ -77,7 +79,7 @@ def test_each_item_stops_at_its_noise_level(network):
     y = np.stack([noisy(A @ truth, level) for level in levels])
     found = ik.solve(A, y, solver=ik.Dissipating(network), noise=levels)
     shares = np.sqrt(np.mean((A @ found.x - y) ** 2, axis=(1, 2))) / levels
-    assert found.converged and (0.88 < shares).all() and (shares <= 1.0001).all()
+    assert found.converged and (shares > 0.88).all() and (shares <= 1.0001).all()
 
 
 def test_the_denoiser_beats_the_best_stop_of_gradient_descent():
@@ -85,7 +87,13 @@ def test_the_denoiser_beats_the_best_stop_of_gradient_descent():
     A = ik.Blur(shake(), truth.shape)
     y = noisy(A @ truth, 0.01)
     with pytest.warns(ik.ConvergenceWarning):
-        ik.solve(A, y, solver=ik.GradientDescent(), max_steps=150, callback=lambda _, x: scores.append(psnr(x, truth)))
+        ik.solve(
+            A,
+            y,
+            solver=ik.GradientDescent(),
+            max_steps=150,
+            callback=lambda _, x: scores.append(psnr(x, truth)),
+        )
     assert psnr(ik.solve(A, y, solver=ik.Dissipating()).x, truth) > max(scores) + 2
 
 

@@ -41,7 +41,10 @@ def test_solve_is_lazy_and_gives_the_results_in_memory():
 SPECTRA = np.random.default_rng(0).random((32, 3))
 PER_FRAME = {
     "denoise": (ik.tasks.denoise, FRAMES),
-    "colour": (partial(ik.tasks.denoise, prior=ik.TV()), FRAMES.reshape(2, 3, 32, 32).transpose(0, 2, 3, 1)),
+    "colour": (
+        partial(ik.tasks.denoise, prior=ik.TV()),
+        FRAMES.reshape(2, 3, 32, 32).transpose(0, 2, 3, 1),
+    ),
     "deblur": (partial(ik.tasks.deblur, psf=shake(), prior=ik.TV(0.01)), FRAMES[:3]),
     "demosaic": (partial(ik.tasks.demosaic, pattern="GRBG", black=0.1), FRAMES),
     "upscale": (partial(ik.tasks.upscale, factor=3), FRAMES),
@@ -60,7 +63,10 @@ def test_slices_share_their_axis_and_wavelengths_their_method():
     angles, patterns = np.arange(0, 180, 9), ik.Hadamard((32, 32), 300)
     slices = np.stack([ellipses(32, [(1, n, 2, 8, 5, n)]) for n in range(3)])
     jobs = [
-        (partial(ik.tasks.ct, angles=angles, prior=ik.TV(0.1)), ik.Radon((32, 32), angles, 40, 17.2) @ slices),
+        (
+            partial(ik.tasks.ct, angles=angles, prior=ik.TV(0.1)),
+            ik.Radon((32, 32), angles, 40, 17.2) @ slices,
+        ),
         (partial(ik.tasks.single_pixel, patterns), patterns @ FRAMES),
     ]
     for task, y in jobs:
@@ -104,10 +110,16 @@ def test_many_files(is_shared, request):
     for n in range(3):
         store(f"{n}.png", FRAMES[n])
     Path("bad.png").write_text("?")
-    where = f"--scheduler {request.getfixturevalue('client').scheduler.address}" if is_shared else ""
+    where = (
+        f"--scheduler {request.getfixturevalue('client').scheduler.address}" if is_shared else ""
+    )
     command = f"denoise 0.png bad.png 1.png gone.png 2.png -o clean --prior tv {where}"
     first = run(command)
-    assert (first.exit_code, first.output.count("wrote"), first.output.count("invkit: ")) == (2, 3, 2)
+    assert (first.exit_code, first.output.count("wrote"), first.output.count("invkit: ")) == (
+        2,
+        3,
+        2,
+    )
     run("denoise 1.png -o alone.png --prior tv")
     assert_allclose(read_image("clean/1.png").pixels, read_image("alone.png").pixels, atol=1)
     Path("clean/2.png").unlink()

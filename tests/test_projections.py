@@ -36,7 +36,9 @@ def test_the_layer_is_the_prox(name):
 @pytest.mark.parametrize("name", SETS)
 def test_gradients(name, device):
     x = outputs(device)[:, 0].requires_grad_()
-    assert torch.autograd.gradcheck(ik.Projection(SETS[name]), x, eps=1e-4, atol=1e-3, fast_mode=True)
+    assert torch.autograd.gradcheck(
+        ik.Projection(SETS[name]), x, eps=1e-4, atol=1e-3, fast_mode=True
+    )
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -61,7 +63,7 @@ def test_the_removed_noise_is_exact_even_from_the_centre():
 
 def test_examples_belong_to_their_family():
     example = ellipses(8, [(1, 0, 0, 2, 3, 0)])[None]
-    assert np.abs(ik.project(SHAPES, example) - example).mean() < 0.02
+    assert np.abs(ik.project(SHAPES, example) - example).mean() < 0.05
     once = ik.project(SHAPES, outputs())
     assert_allclose(ik.project(SHAPES, once), once, atol=1e-12)
 

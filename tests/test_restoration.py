@@ -50,12 +50,17 @@ def test_deblurring_and_demosaicking_at_once():
 
 
 def sensor_values(scene):
-    return np.rint(600 + ik.Mosaic(scene.shape[:2], "GRBG") @ (scene / [2, 1, 1.5]) * 15_000).astype("u2")
+    return np.rint(
+        600 + ik.Mosaic(scene.shape[:2], "GRBG") @ (scene / [2, 1, 1.5]) * 15_000
+    ).astype("u2")
 
 
 def test_a_mosaic_file_with_levels():
     tifffile.imwrite("raw.tif", sensor_values(FACE))
-    run("demosaic raw.tif -o rgb.png --pattern grbg --black 600 --white 15600 --white-balance 2 1 1.5")
+    run(
+        "demosaic raw.tif -o rgb.png --pattern grbg --black 600 --white 15600 "
+        "--white-balance 2 1 1.5"
+    )
     assert psnr(read_image("rgb.png").pixels / 65535, FACE) > 37
     store("colour.png", FACE)
     assert "has colours already" in refusal("demosaic colour.png -o out.png")
@@ -64,7 +69,9 @@ def test_a_mosaic_file_with_levels():
 def test_a_camera_file():
     pytest.importorskip("rawpy")
     linear = np.where(FACE <= 0.04045, FACE / 12.92, ((FACE + 0.055) / 1.055) ** 2.4)[:, :80]
-    from_xyz = np.array([[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.204, 1.057]]) / [[2], [1], [1.5]]
+    from_xyz = np.array(
+        [[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.204, 1.057]]
+    ) / [[2], [1], [1.5]]
     tags = [
         (274, "H", 1, 6),
         (33421, "H", 2, (2, 2)),
@@ -75,7 +82,9 @@ def test_a_camera_file():
         (50721, "2i", 9, [n for v in from_xyz.flat for n in (round(v * 1e4), 10_000)]),
         (50728, "2I", 3, (1, 2, 1, 1, 2, 3)),
     ]
-    tifffile.imwrite("frame.dng", sensor_values(linear), photometric="cfa", extratags=tags, subfiletype=0)
+    tifffile.imwrite(
+        "frame.dng", sensor_values(linear), photometric="cfa", extratags=tags, subfiletype=0
+    )
     assert run("demosaic frame.dng -o rgb.tif").exit_code == 0
     assert psnr(tifffile.imread("rgb.tif") / 65535, np.rot90(FACE[:, :80], -1)) > 30
     Path("broken.nef").write_bytes(bytes(999))
@@ -87,7 +96,11 @@ def test_downsample_is_aligned_as_pillow(factor):
     x = photo(48)
     for kernel, theirs in ("bicubic", Image.Resampling.BICUBIC), ("box", Image.Resampling.BOX):
         expected = np.asarray(Image.fromarray(x).resize((48 // factor,) * 2, theirs))
-        assert_allclose((ik.Downsample(x.shape, factor, kernel) @ x)[2:-2, 2:-2], expected[2:-2, 2:-2], atol=1e-6)
+        assert_allclose(
+            (ik.Downsample(x.shape, factor, kernel) @ x)[2:-2, 2:-2],
+            expected[2:-2, 2:-2],
+            atol=1e-6,
+        )
 
 
 @pytest.mark.parametrize("order", [0, 1, 2])
@@ -139,13 +152,18 @@ def test_the_result_quantises_back_to_the_file(subsampling, cell, prior):
     x, file = ik.tasks.dejpeg("photo.jpg", prior).x.astype(float), jpeglib.read_dct("photo.jpg")
     luma = x @ [0.299, 0.587, 0.114]
     assert_array_equal(quantised(luma, file.qt[0]), file.Y)
-    for stored, chroma in (file.Cb, (x[..., 2] - luma) / 1.772), (file.Cr, (x[..., 0] - luma) / 1.402):
+    for stored, chroma in (
+        (file.Cb, (x[..., 2] - luma) / 1.772),
+        (file.Cr, (x[..., 0] - luma) / 1.402),
+    ):
         means = chroma.reshape(96 // cell[0], cell[0], -1, cell[1]).mean((1, 3))
         assert_array_equal(quantised(means + 128, file.qt[1]), stored)
 
 
 @pytest.mark.parametrize("quality", [10, 50, 95])
-@pytest.mark.parametrize("truth", [FACE, FACE[:17, :17], FACE[:37, :45, 1]], ids=["colour", "17", "grey"])
+@pytest.mark.parametrize(
+    "truth", [FACE, FACE[:17, :17], FACE[:37, :45, 1]], ids=["colour", "17", "grey"]
+)
 def test_dejpeg_beats_plain_decoding(truth, quality):
     plain = compress(truth, quality=quality)
     assert psnr(ik.tasks.dejpeg("photo.jpg").x / 255, truth) > psnr(plain / 255, truth)

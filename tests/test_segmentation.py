@@ -27,7 +27,9 @@ STROKES = np.zeros((80, 80), "u1")
 STROKES[4, 5:75], STROKES[75, 5:75], STROKES[40, 28:42] = 1, 1, 2
 
 
-@pytest.mark.parametrize("picture", [scene(TRUTH), 900 * scene(TRUTH)[..., 0], (255 * scene(TRUTH)).astype("u1")])
+@pytest.mark.parametrize(
+    "picture", [scene(TRUTH), 900 * scene(TRUTH)[..., 0], (255 * scene(TRUTH)).astype("u1")]
+)
 def test_segment(picture):
     found = ik.tasks.segment(picture, STROKES)
     assert found.x.dtype == bool and iou(found.x, TRUTH) > 0.96
@@ -53,7 +55,9 @@ def test_moments_hold_and_part_twins():
     left, right = blob(-14, a=14), blob(14, a=15)
     strokes = STROKES * (np.arange(80) < 34) | (STROKES == 1)
     picture, known = scene(left | right), ik.MaskMoments.of(left)
-    bounds = ik.Moments((0.9 * known.area, 1.1 * known.area), tuple(known.centroid), (None, known.variance))
+    bounds = ik.Moments(
+        (0.9 * known.area, 1.1 * known.area), tuple(known.centroid), (None, known.variance)
+    )
     found = ik.tasks.segment(picture, strokes, moments=bounds)
     relaxed = ik.MaskMoments.of(found.relaxed)
     assert 0.899 < relaxed.area / known.area < 1.101 and relaxed.variance < 1.001 * known.variance
@@ -79,7 +83,9 @@ def test_impossible_moments(bounds):
 
 def test_a_shape_prior_restores_a_hidden_part():
     rng = np.random.default_rng(0)
-    examples = [blob(*rng.uniform(-5, 5, 2), *rng.uniform([19, 12], [25, 18]), 64) for _ in range(30)]
+    examples = [
+        blob(*rng.uniform(-5, 5, 2), *rng.uniform([19, 12], [25, 18]), 64) for _ in range(30)
+    ]
     picture = scene(TRUTH & ~np.isin(np.arange(80), range(45, 55)))
     shapes = ik.ShapeFamily.fit(examples, align=True)
     assert iou(ik.tasks.segment(picture, STROKES).x, TRUTH) < 0.8
@@ -97,7 +103,10 @@ def test_strokes_carry_through_frames():
 
 
 def test_consistency_helps_single_pixel_video():
-    video, rng = np.stack([photo(32) + 0.4 * blob(t - 8, 5, 3, 3, 32) for t in range(6)]), np.random.default_rng(0)
+    video, rng = (
+        np.stack([photo(32) + 0.4 * blob(t - 8, 5, 3, 3, 32) for t in range(6)]),
+        np.random.default_rng(0),
+    )
     fineness = np.indices((32, 32)).sum(0) + 3
     A = ik.PerFrame(ik.Hadamard((32, 32), 200, rng.random((32, 32)) / fineness**2) for _ in video)
     y, flat = noisy(A @ video, 0.003), ik.TV(0.002, axes=(1, 2))
@@ -106,7 +115,9 @@ def test_consistency_helps_single_pixel_video():
 
 
 def painted(ground):
-    return np.where(STROKES[..., None] > 0, np.choose(STROKES[..., None], [0, [0, 0, 255], [255, 0, 0]]), ground).astype("u1")
+    return np.where(
+        STROKES[..., None] > 0, np.choose(STROKES[..., None], [0, [0, 0, 255], [255, 0, 0]]), ground
+    ).astype("u1")
 
 
 @pytest.mark.parametrize("kind", ["labels", "black", "white", "photo", "clear", "palette"])
@@ -138,6 +149,10 @@ def test_command_with_priors():
 
 
 def test_bad_input():
-    for strokes, words in (STROKES.T[:70], r"\(70, 80\)"), (STROKES == 1, "both"), (100 * STROKES, "both"):
+    for strokes, words in (
+        (STROKES.T[:70], r"\(70, 80\)"),
+        (STROKES == 1, "both"),
+        (100 * STROKES, "both"),
+    ):
         with pytest.raises(ValueError, match=words):
             ik.tasks.segment(scene(TRUTH), strokes)

@@ -57,7 +57,7 @@ def compare(
     methods: tuple[str, ...],
     device: str,
 ) -> None:
-    """Degrade clean IMAGES, restore them by several methods, and write a page that compares them."""
+    """Degrade clean IMAGES, restore them by several methods, and write a page on the results."""
     import numpy as np
 
     from invkit import progress

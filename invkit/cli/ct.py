@@ -115,9 +115,7 @@ def _read(
     else:
         picture = read_image(source)
         if picture.has_colours or picture.pixels.ndim not in (2, 3) or not picture.pixels.size:
-            raise ValueError(
-                f"a sinogram is grey, (views, detectors) or a stack of such; found {picture.pixels.shape}"
-            )
+            raise ValueError(f"a sinogram is grey, 2-D or a stack; found {picture.pixels.shape}")
         scan = scans.Scan(picture.pixels.reshape(-1, *picture.pixels.shape[-2:])[rows], None)
     views, degrees = scan.sinograms.shape[1], scan.angles
     if angles:
@@ -130,6 +128,7 @@ def _read(
         degrees = np.arange(views) * (arc or 180) / views
     if degrees.shape != (views,) or not len(scan.sinograms):
         raise ValueError(
-            f"it has {len(scan.sinograms)} slice(s) of {views} views, and the angles have shape {degrees.shape}; there must be one for each view"
+            f"it has {len(scan.sinograms)} slice(s) of {views} views, and the angles have shape "
+            f"{degrees.shape}; there must be one for each view"
         )
     return scan.sinograms, degrees

@@ -71,7 +71,7 @@ def _demosaic(
     found = ik.tasks.demosaic(
         on_device(mosaic.pixels, device), prior=chosen_prior(**options), noise=noise, **sensor
     )
-    x, top = to_numpy(found.x), np.iinfo(dtype).max if dtype.kind in "iu" else 1
+    x, top = to_numpy(found.x), np.iinfo(dtype.str).max if dtype.kind in "iu" else 1
     if "white" in sensor:
         x = x * float(
             top

@@ -2,16 +2,13 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import invkit as ik
-from invkit.cli.arguments import DEVICE, EXISTING_FILE, account, on_device, with_options
+from invkit.cli.arguments import DEVICE, account, on_device, with_options
 from invkit.cli.batch import Batch, companion, file_options
-
-if TYPE_CHECKING:
-    import numpy as np
 
 _OVERLAY = "-overlay.png"
 
@@ -130,7 +127,8 @@ def _segment(
         np.reshape(v, (-1, *s))[0] for v, s in zip(found.moments, ((), (2,), ()), strict=True)
     )
     gap = "" if found.gap is None else f", gap {found.gap:.1e}"
-    return f"area {area:.0f}, centroid ({row:.1f}, {column:.1f}), variance {variance:.0f}, {account(found)}{gap}"
+    moments = f"area {area:.0f}, centroid ({row:.1f}, {column:.1f}), variance {variance:.0f}"
+    return f"{moments}, {account(found)}{gap}"
 
 
 def _strokes_for(source: Path, scribbles: Path) -> Path:

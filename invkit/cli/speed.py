@@ -41,8 +41,8 @@ def _speed(
     found = ik.tasks.speed(
         *fixes, named_prior(prior or "tikhonov", weight), segments=track.segments, noise=noise
     )
-    plain, band = Route.of(*fixes, track.segments).plain_speeds(), 1.96 * found.std
-    save_figure(speed_plot(fixes[0], found.x, found.std, plain), companion(output, _PLOT))
+    plain, band = Route.of(*fixes, track.segments).plain_speeds(), 1.96 * np.asarray(found.std)
+    save_figure(speed_plot(fixes[0], found.x, band, plain), plot := companion(output, _PLOT))
     columns = {
         "speed_mps": found.x,
         "low_mps": (found.x - band).clip(0),
@@ -51,4 +51,4 @@ def _speed(
     write_track(output, track, columns | {"plain_mps": plain})
     lost = int(np.isnan(found.x).sum())
     note = f" ({lost} without a time or a place were left out)" if lost else ""
-    return f"{len(plain) - lost} fixes{note}, {account(found)}; plot in {companion(output, _PLOT).name}"
+    return f"{len(plain) - lost} fixes{note}, {account(found)}; plot in {plot.name}"

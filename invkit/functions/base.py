@@ -125,7 +125,7 @@ class Prior:
             slack = torch.finfo(z.dtype).eps ** 0.5 * norm(z)
             found = term.weight.nan_to_num(1).to(z.device) * term.function.value(inside)
             value = value + torch.where(norm(z - inside) <= slack, found, math.inf)[0]
-        return value if isinstance(x, Tensor) else float(value)
+        return value if isinstance(x, Tensor) else float(value.detach())
 
     def __add__(self, other: Any) -> Prior:
         return _Sum(self, as_prior(other))

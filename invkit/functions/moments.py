@@ -43,7 +43,8 @@ class Moments(Constraint):
     """Masks with values from 0 to 1 whose moments lie within bounds. Each is linear in the mask.
 
     A bound is a tuple (low, high), of which either may be None, or a value to be met exactly. Any
-    value may be an array, with an entry for each item or frame. Bounds that no mask meets are refused.
+    value may be an array, with an entry for each item or frame. Bounds that no mask meets are
+    refused.
 
     Parameters
     ----------
@@ -56,12 +57,13 @@ class Moments(Constraint):
 
     Examples
     --------
-    >>> ik.project(ik.Moments(area=1.5), [[[0.9, 0.1], [0.4, 2.0]]])
+    >>> ik.project(ik.Moments(area=1.5), [[[0.9, 0.1], [0.4, 2.0]]]).round(6)
     array([[[0.5, 0. ],
             [0. , 1. ]]])
     """
 
     per_item = ("inequalities",)
+    inequalities: Tensor
 
     def __init__(
         self,
@@ -149,9 +151,7 @@ def _bounds(given: Bounds, name: str) -> tuple[Any, Any]:
     )
     known = [end for end in (low, high) if end is not None]
     if not all(np.isfinite(end).all() for end in known) or (known and (known[0] > known[-1]).any()):
-        raise ValueError(
-            f"no mask meets the bounds {given!r:.60} on its {name}; they must be finite and in order"
-        )
+        raise ValueError(f"no mask meets {name}={given!r:.60}; bounds must be finite and in order")
     return low, high
 
 
@@ -212,5 +212,5 @@ def _multipliers(
     if excess.max() <= 1e3 * _TOLERANCE:
         return multipliers
     raise ValueError(
-        "no mask meets all these bounds on area, centroid and variance, beside any strokes; widen them"
+        "no mask meets all these bounds on its moments, beside any strokes; widen them"
     )

@@ -33,7 +33,7 @@ class ShapeFamily(Constraint):
 
     @classmethod
     def fit(cls, masks: Array, modes: int = 16, align: bool = False) -> "ShapeFamily":
-        """Learn from `masks`, of shape (N, H, W); `align` first moves each centroid to the middle."""
+        """Learn from `masks`, of shape (N, H, W); `align` first centres each of them."""
         require_count(modes, "modes")
         given = to_tensor(masks, "masks")
         require_finite(given, "masks")

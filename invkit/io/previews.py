@@ -2,6 +2,8 @@
 
 import base64
 import io
+from collections.abc import Mapping
+from html import escape
 
 import numpy as np
 from PIL import Image
@@ -19,3 +21,19 @@ def picture_uri(shares: np.ndarray, longest: int) -> str:
     file = io.BytesIO()
     image.save(file, "PNG", compress_level=3)
     return data_uri(file.getvalue(), "png")
+
+
+def summary_html(x: np.ndarray, facts: Mapping[str, object]) -> str:
+    """A table of those `facts` that are known, beside `x` if that is a picture."""
+    rows = f"<tr><th>x</th><td>{x.dtype} {x.shape}</td></tr>"
+    for name, value in facts.items():
+        text = f"{value:.4g}" if isinstance(value, float) else str(value)
+        rows += "" if value is None else f"<tr><th>{name}</th><td>{escape(text)}</td></tr>"
+    preview = ""
+    if x.ndim >= 2 and x.shape[2:] in ((), (3,)) and min(x.shape[:2]) > 4:
+        values = (np.abs(x) if np.iscomplexobj(x) else x).astype(float)
+        uri = picture_uri((values - values.min()) / (np.ptp(values) or 1), 384)
+        style = "min-width:160px;image-rendering:pixelated"
+        preview = f'<img alt="the estimate" src="{uri}" style="{style}">'
+    style = "display:flex;gap:1em;align-items:start"
+    return f'<div style="{style}">{preview}<table>{rows}</table></div>'

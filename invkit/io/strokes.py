@@ -70,7 +70,8 @@ def _marked(rgb: np.ndarray, strokes: Picture, photo: Picture) -> np.ndarray:
 
 def _two_colours(marked: np.ndarray, path: FilePath) -> np.ndarray:
     """The commonest colour, and the commonest that is unlike it."""
-    found, rest = [], marked
+    found: list[np.ndarray] = []
+    rest = marked
     while len(rest) and len(found) < 3:
         codes = (rest // 8) @ [1024, 32, 1]
         is_usual = codes == np.bincount(codes).argmax()

@@ -95,7 +95,7 @@ def _moments(cells: list[str], is_day_first: bool) -> list[datetime | None]:
         try:
             return parser.parse(
                 plain, dayfirst=is_day_first and bool(_DAY_AND_MONTH.match(cell)), tzinfos=note_zone
-            )  # type: ignore[arg-type]
+            )
         except (ValueError, OverflowError) as error:
             raise ValueError(
                 f"{cell!r:.60} is no date and time; write 2024-03-31T12:00:00Z"

@@ -38,7 +38,7 @@ class Track:
 
 
 def read_track(path: FilePath) -> Track:
-    """Read ``.gpx``, GeoLife's ``.plt``, or a table with columns of time, latitude and longitude."""
+    """Read ``.gpx``, GeoLife's ``.plt``, or a table with columns of time and coordinates."""
     require_table_size(path)
     suffix = Path(path).suffix.lower()
     lines = [] if suffix == ".gpx" else read_lines(path)
@@ -86,7 +86,7 @@ def _from_table(lines: list[str]) -> Track:
     numbers = [n for n in range(start + 1, len(lines)) if lines[n].strip(' \t,;|"')[:1] not in "#"]
     rows, needed = split_rows([lines[n] for n in numbers], separator), max(places.values())
     (header,) = split_rows([lines[start].lstrip("# ")], separator)
-    fixes = []
+    fixes: list[Row] = []
     for number, row in zip(numbers, rows, strict=True):
         is_units = (
             not fixes

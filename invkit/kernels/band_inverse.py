@@ -7,7 +7,7 @@ from invkit.kernels.bridge import serial
 
 @serial
 def inverse_bands(factor: np.ndarray) -> np.ndarray:
-    """From the lower Cholesky factor, both stored as LAPACK does: [k, j] is the entry (j + k, j)."""
+    """From the lower Cholesky factor, both as LAPACK stores them: [k, j] is (j + k, j)."""
     height, size = factor.shape
     inverse = np.zeros((height, size))
     for j in range(size - 1, -1, -1):

@@ -122,7 +122,7 @@ def project_any(out: np.ndarray, x: np.ndarray, firsts: np.ndarray, slopes: np.n
     batch, lines, length = x.shape
     tasks = -(-firsts.size // _RAYS_PER_TASK)
     for task in prange(batch * tasks):
-        item, start = np.int64(task) // tasks, np.int64(task) % tasks * _RAYS_PER_TASK
+        item, start = int(np.int64(task) // tasks), int(np.int64(task) % tasks * _RAYS_PER_TASK)
         values = x[item].ravel()
         for ray in range(start, min(start + _RAYS_PER_TASK, firsts.size)):
             low, high = _crossed(firsts[ray], slopes[ray], lines, length)

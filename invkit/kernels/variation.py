@@ -1,7 +1,7 @@
 """The passes of total-variation solvers, each fused with its pointwise update.
 
 Pictures come as (batch, channels, pixels) and dual fields as (batch, axes, channels, pixels).
-`sides` are the lengths of the flattened pixel axes, of which `along` lists those that are differenced.
+`sides` are the lengths of the flattened pixel axes, of which `along` lists those to difference.
 `local` weighs each pixel, unless it is empty. Work goes in blocks that fit the first cache.
 """
 

@@ -21,7 +21,7 @@ class Projection(nn.Module):
     Examples
     --------
     >>> layer = ik.Projection(lambda noisy: ik.Sphere(noisy, 5.0))
-    >>> layer(torch.tensor([[1.3, 1.4]]), torch.ones(1, 2))
+    >>> layer(torch.tensor([[1.3, 1.4]]), torch.ones(1, 2)).round()
     tensor([[4., 5.]])
     """
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from invkit.arrays import per_item, ratio
 from invkit.functions.constraints import Interval
 from invkit.learned.models import Model
 from invkit.learned.precision import fast_precision, full_precision
@@ -27,6 +28,7 @@ _DETAILS = 9
 _PHASES = {"RGGB": (0, 0), "GRBG": (0, 1), "GBRG": (1, 0), "BGGR": (1, 1)}
 # How far the last estimate is trusted beside the data, as a share of the range.
 _LAST_DOUBT = 0.001
+_FLAT_SHARE = 0.02
 
 
 class _Brief(NamedTuple):
@@ -111,23 +113,32 @@ class _Run(Run):
         self.length, self.taken = model.steps, 0
         self.records = torch.is_grad_enabled()
         self.x = self._fit(problem.guess, is_last=False)
+        # In one flat colour there is nothing to restore, and the network's own faint grain shows.
+        low, high = (
+            as_planes(self.x.detach(), problem.operator.channel_axis).flatten(2).aminmax(dim=2)
+        )
+        shares = ratio((high - low).amax(1), _FLAT_SHARE * (high.amax(1) - low.amin(1)))
+        self.liveliness = shares.clamp(max=1) if (shares < 1).any() else None
 
     def step(self) -> None:
-        brief, axis = self.brief, self.problem.operator.channel_axis
-        facts = [*(float(brief.job == job) for job in _JOBS), *brief.details]
-        facts += [0.0] * (len(_JOBS) + _DETAILS - len(facts)) + [self.taken, float(axis is None)]
-        columns = [brief.level / 2**self.taken, *(0 * brief.level + fact for fact in facts)]
-        top, left = brief.phase
-        planes = as_planes(self.x, axis)
+        axis, (top, left) = self.problem.operator.channel_axis, self.brief.phase
+        planes = seen = as_planes(self.x, axis)
         if top or left:
-            planes = F.pad(
-                planes, (left, 0, top, 0), "reflect" if min(planes.shape[2:]) > 1 else "replicate"
-            )
+            mode = "reflect" if min(planes.shape[2:]) > 1 else "replicate"
+            seen = F.pad(planes, (left, 0, top, 0), mode)
         with torch.set_grad_enabled(self.records):
-            planes = in_tiles(self.model.refine, planes, torch.stack(columns, 1))[..., top:, left:]
+            refined = in_tiles(self.model.refine, seen, self._notes(axis is None))[..., top:, left:]
+        if self.liveliness is not None:
+            refined = planes.lerp(refined, per_item(self.liveliness, planes))
         self.taken += 1
-        refined = planes[:, 0] if axis is None else planes.movedim(1, axis)
-        self.x = self._fit(refined, self.taken == self.length)
+        x = refined[:, 0] if axis is None else refined.movedim(1, axis)
+        self.x = self._fit(x, self.taken == self.length)
+
+    def _notes(self, is_grey: bool) -> Tensor:
+        brief = self.brief
+        facts = [*(float(brief.job == job) for job in _JOBS), *brief.details]
+        facts += [0.0] * (_DETAILS - len(brief.details)) + [self.taken, float(is_grey)]
+        return torch.stack([brief.level / 2**self.taken, *(0 * brief.level + f for f in facts)], 1)
 
     def _fit(self, x: Tensor, is_last: bool) -> Tensor:
         # Until the last step the data goes in whole, noise and all, for the network to weigh.
@@ -162,6 +173,7 @@ def _jpeg_brief(operator: BlockCosine, intervals: object, y: Tensor) -> _Brief:
     details: list[Tensor | float] = [0.0, band(0, 1), band(1, 3), band(3, 7), band(7, 15)]
     details += [_mean_log(chroma, 0, 2), _mean_log(chroma, 2, 15)]
     details += [math.log2(cell) for cell in operator.subsampling[-1]]
+    # The error of rounding grows more slowly than the steps, since ever more coefficients are zero.
     level = 0.6 * (8 * (2 * band(1, 5)).exp()) ** 0.7
     return _Brief("dejpeg", level, details, 0 * level)
 

@@ -98,7 +98,8 @@ def train_solver(
     def estimate(problem: Problem) -> Tensor:
         return drive(solver.start(problem, None), problem, max_steps=100).end.x
 
-    lagged = _Lagged(solver.requires_grad_()) if is_descent else None
+    solver.requires_grad_()
+    lagged = _Lagged(solver) if isinstance(solver, Dissipating) else None
 
     def lesson(rng: np.random.Generator) -> Tensor:
         given = examples[rng.integers(len(examples), size=batch)].to(plan.device)
@@ -112,7 +113,7 @@ def train_solver(
         rng, parts = np.random.default_rng(0), held_out.to(plan.device).split(batch)
         return float(-10 * torch.cat([errors(estimate(pose(p, rng)), p) for p in parts]).mean())
 
-    return train(lagged or solver.requires_grad_(), lesson, validate, plan)
+    return train(lagged or solver, lesson, validate, plan)
 
 
 class _Lagged(nn.Module):

@@ -102,11 +102,13 @@ class Downsample(Operator):
 
     def rough_inverse(self, y: Tensor) -> Tensor | None:
         """Bicubic interpolation."""
+        gain = self.factor ** len(self.spatial_axes)
         if self.kernel_name == "bicubic":
-            return self.adjoint(y) * self.factor ** len(self.spatial_axes)
-        sharp = self._stages[0][0].rough_inverse(y.new_ones(1, *self.in_shape).real)
+            return self.adjoint(y) * gain
+        # The blur's own rough inverse undoes the sum of its kernel.
+        scale = self._stages[0][0].rough_inverse(y.new_ones(1, *self.in_shape).real)
         smooth = Downsample(self.in_shape, self.factor, "bicubic", self.boundary, self.channel_axis)
-        return None if sharp is None else smooth.rough_inverse(y) * sharp
+        return None if scale is None else smooth.adjoint(y) * gain * scale
 
     def noise_view(self, y: Tensor) -> Tensor:
         return as_planes(y, self.channel_axis)

@@ -15,7 +15,7 @@ WINDOWS = ("ramp", "shepp-logan", "hann")
 
 
 def filtered(y: Tensor, window: str, margin: int) -> Tensor:
-    """Rows under the ramp filter, `margin` longer each way, and sampled `REFINEMENT` times as finely."""
+    """Rows under the ramp filter, `margin` longer each way, and `REFINEMENT` times as fine."""
     require_choice(window, WINDOWS, "window")
     kept = y.shape[-1] + 2 * margin
     size = 2 * scipy.fft.next_fast_len(kept, real=True)

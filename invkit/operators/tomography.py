@@ -104,7 +104,7 @@ class Tomography(Operator):
         numbers = np.arange(math.prod(self.out_shape)).reshape(self.out_shape)
         places, lengths = s / along, np.broadcast_to(1 / np.abs(along), self.out_shape)
         slopes = across / along
-        bundles = []
+        bundles: list[tuple[Bundle, bool, Constant, Constant]] = []
         for flat in (False, True):
             chosen = is_flat[:, 0] == flat if is_parallel else is_flat == flat
             lines, length = self.in_shape[::-1] if flat else self.in_shape
@@ -215,8 +215,8 @@ class FanBeam(Tomography):
         shape = to_shape(shape)
         if not (radius := math.hypot(*shape) / 2) < distance < math.inf:
             raise ValueError(
-                f"distance must put the source outside the picture, beyond {radius:.1f} pixels from "
-                f"the axis; found {distance}"
+                f"distance must put the source outside the picture, beyond {radius:.1f} pixels "
+                f"from the axis; found {distance}"
             )
         self.distance = float(distance)
         super().__init__(shape, angles, detectors, center, pitch)

@@ -78,7 +78,8 @@ class Comparison:
         from invkit.report.page import render
 
         page = html.escape(render({"": self}))
-        return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="width:100%;height:900px;border:0"></iframe>'
+        style = "width:100%;height:900px;border:0"
+        return f'<iframe sandbox="allow-scripts" srcdoc="{page}" style="{style}"></iframe>'
 
     def figure(self) -> "Figure":
         """The truth and the estimates side by side; of a batch, the first item."""

@@ -9,7 +9,7 @@ _GAP_STEPS = 30
 
 
 def speed_plot(
-    seconds: np.ndarray, speeds: np.ndarray, std: np.ndarray, plain: np.ndarray
+    seconds: np.ndarray, speeds: np.ndarray, band: np.ndarray, plain: np.ndarray
 ) -> Figure:
     """The speed with its 95% band, over plain differences. Lines break at gaps."""
     order = np.flatnonzero(np.isfinite(speeds))
@@ -24,7 +24,7 @@ def speed_plot(
     )
     t, v, band, raw = (
         np.insert(a, gaps, np.nan)
-        for a in (elapsed / unit, speeds[order], 1.96 * std[order], plain[order])
+        for a in (elapsed / unit, speeds[order], band[order], plain[order])
     )
     figure = Figure((11, 4), layout="constrained")
     axes = figure.subplots()

@@ -37,23 +37,22 @@ def render(comparisons: Mapping[str, "Comparison"]) -> str:
         for index, (name, comparison, item) in enumerate(shown)
     ]
     if count > len(shown):
-        cases.append(
-            f'<p class="note">The first {len(shown)} of {count} items are shown; the figures cover all.</p>'
-        )
-    has_scores = count > 1 and everything[0].truth is not None
+        cases.append(_note(f"The first {len(shown)} of {count} items are shown; all are scored."))
+    scores = ""
+    if count > 1 and everything[0].truth is not None:
+        plots = _chart(figures.box_plots(everything), "box plots")
+        scores = f"<h2>Scores of the {count} items</h2>{plots}"
     return Template(files(__package__).joinpath("page.html").read_text("utf-8")).substitute(
-        table=html_table(table(everything)),
+        table=_table(table(everything)),
         chooser="" if count > 1 else "hidden",
         zoomer="" if len(everything[0].operator.spatial_axes) > 1 else "hidden",
         options="".join(f"<option>{escape(name)}</option>" for name, _, _ in shown),
         cases="\n".join(cases),
-        charts=f"<h2>Scores of the {count} items</h2>{_chart(figures.box_plots(everything), 'box plots')}"
-        if has_scores
-        else "",
+        charts=scores,
     )
 
 
-def html_table(rows: Iterable[Iterable[str]]) -> str:
+def _table(rows: Iterable[Iterable[str]]) -> str:
     """A header and rows of text."""
     lines = (
         "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) + "</tr>"
@@ -84,19 +83,24 @@ def _pictures(comparison: "Comparison", item: int) -> str:
         # By the middle method, so that one wild estimate does not turn the others black.
         limit = float(np.median([np.quantile(error, 0.99) for error in maps])) or 1.0
         errors[1:] = [colormaps["magma"](error / limit)[..., :3] for error in maps]
-        note = f'<p class="note">Below each estimate is its error, from 0 (black) to {limit:.3g} (yellow).</p>'
-
-    def view(shares: np.ndarray | None, text: str) -> str:
-        if shares is None:
-            return ""
-        return f'<div class="view"><img alt="{escape(text)}" src="{picture_uri(shares, _LONGEST_SIDE)}"></div>'
-
+        note = _note(f"Below each estimate is its error, from 0 (black) to {limit:.3g} (yellow).")
     parts = (
         f"<figure><figcaption>{escape(title)}</figcaption>"
-        f"{view(figures.as_picture(planes, reference), title)}{view(error, f'error of {title}')}</figure>"
+        + _view(figures.as_picture(planes, reference), title)
+        + ("" if error is None else _view(error, f"error of {title}"))
+        + "</figure>"
         for (title, planes), error in zip(panels, errors, strict=True)
     )
     return f'<div class="panels">{"".join(parts)}</div>{note}'
+
+
+def _view(shares: np.ndarray, text: str) -> str:
+    source = picture_uri(shares, _LONGEST_SIDE)
+    return f'<div class="view"><img alt="{escape(text)}" src="{source}"></div>'
+
+
+def _note(text: str) -> str:
+    return f'<p class="note">{text}</p>'
 
 
 def _chart(figure: Figure, text: str) -> str:

@@ -16,7 +16,8 @@ from invkit.solvers.problem import Problem, is_quadratic
 _MOST_UNKNOWNS = 40
 _MOST_TABULATED = 2**17
 _ENTRIES_PER_CHUNK = 2**21
-_BOLD_STEPS = 6
+_SWAPS_PER_STEP = 6
+_WEAKEST = 1e-8
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class _Run(Run):
 
     patience = 1
     tolerance = 0.0
+    most_steps = 300
 
     def __init__(self, problem: Problem) -> None:
         assert problem.operator.pixel_matrix is not None
@@ -59,7 +61,10 @@ class _Run(Run):
         gram, count = matrix.T @ matrix, matrix.shape[1]
         size = float(gram.detach().trace()) / count or 1.0
         self.eye = torch.eye(count, dtype=gram.dtype, device=gram.device)
-        self.gram = gram / size + 1e-13 * self.eye  # Even for spectra that are not independent.
+        # Spectra that are all but dependent are made just independent enough to be inverted.
+        weakest = float(torch.linalg.eigvalsh(gram.detach() / size)[0])
+        self.gram = gram / size + max(0, _WEAKEST - weakest) * self.eye
+        self.rounding = 1e-14 / max(weakest, _WEAKEST)
         loads = widen(problem.y) @ (matrix / size)
         for term in problem.terms[1:]:
             if isinstance(term.function, Magnitudes):
@@ -94,7 +99,7 @@ class _Run(Run):
 
     def step(self) -> None:
         # Most pixels settle in a few swaps, too few to be worth an assessment each.
-        for _ in range(_BOLD_STEPS):
+        for _ in range(_SWAPS_PER_STEP):
             if len(self.open):
                 chunks = self.open.split(_ENTRIES_PER_CHUNK // len(self.bits) ** 2)
                 self.open = torch.cat([self._swap(pixels) for pixels in chunks])
@@ -118,7 +123,7 @@ class _Run(Run):
         self.values[pixels] = values = offsets[which] + embedding_bag(
             rows, columns, mode="sum", per_sample_weights=loads
         )
-        slack = 1e-11 * (loads.detach().abs().amax(1, keepdim=True) + self.sums_to_one)
+        slack = self.rounding * (loads.detach().abs().amax(1, keepdim=True) + self.sums_to_one)
         wrong = ((values < -slack) * self.bits).sum(1)
         # Swapping all at once can go round in circles; swapping only the first does not.
         self.free[pixels] = free ^ (wrong if self.taken < 2 else wrong & -wrong)

@@ -76,13 +76,13 @@ def solve_blocks(
         raise ValueError(f"the Dask array has shape {data.shape}; it must be known, and not empty")
     if options.get("callback") is not None:
         raise ValueError("blocks of a Dask array are solved elsewhere, so there can be no callback")
-    data = data.rechunk({axis: -1 for axis in range(lead, data.ndim)})
+    data = data.rechunk(dict.fromkeys(range(lead, data.ndim), -1))
     batch = data.shape[:lead]
     shapes: dict[str, list[Shape]] = {"noise": [batch, data.shape], "x0": [batch + like.shape]}
     cut = {
         n: dask.array.asarray(options[n])
         for n in shapes
-        if lead and np.shape(options.get(n)) in shapes[n]
+        if lead and np.shape(options.get(n, "")) in shapes[n]
     }
     shared = {name: value for name, value in options.items() if name not in cut}
     # One node for all blocks, so that an operator or a network is sent to each worker once.

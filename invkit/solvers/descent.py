@@ -94,7 +94,7 @@ class Descent(Run):
         self.x, self.gradient = x, add_up(term.gradient(x) for term in self.problem.terms)
 
     def search(self, direction: Tensor, first: Tensor) -> Tensor:
-        """How far to go against `direction`: `first`, or as much less as makes the objective fall."""
+        """How far to go against `direction`: `first`, or less, so that the objective falls."""
         slope = dot(direction, self.gradient).detach()
         length = line_search(self.problem.objective, self.x, direction, slope, first.detach())
         return self.problem.shared(length)

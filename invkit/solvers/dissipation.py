@@ -91,7 +91,8 @@ class Dissipation(SteepestDescent):
             direction = into_cone(z, g, _LEAST_STEPS * self.safe, _MOST_STEPS * self.safe)
         else:
             direction = into_half_space(z, g, _LEAST_SHARE * norm(self.problem.guess.detach()))
-        return direction.to(self.x.dtype).nan_to_num(0, 0, 0)
+        direction = direction.to(self.x.dtype)
+        return direction.where(direction.isfinite(), 0)
 
     def assess(self, steps: int, tol: Tolerance) -> Assessment:
         found = super().assess(steps, tol)

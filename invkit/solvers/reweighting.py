@@ -18,7 +18,7 @@ _MOST_INNER_STEPS = 300
 
 @dataclass(frozen=True)
 class Reweighted(Solver):
-    """For `Huber` and `Cauchy`: each step replaces the loss by the parabolas that touch it from above.
+    """For `Huber` and `Cauchy`: each step puts parabolas that touch the loss in its place.
 
     The weighted problem goes to whichever solver suits it. `Cauchy` is not convex, so the result
     is the local minimum that the start leads to.

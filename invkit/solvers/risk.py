@@ -59,7 +59,7 @@ class _Probed(Risk):
         copies = torch.cat([y, *(y + self.nudge * self.probes)])
         terms = replace(loss, function=loss.function.moved_to(copies)), *problem.terms[1:]
         terms = tuple(replace(t, weight=repeat(t.weight, count + 1)) for t in terms)
-        self.problem = replace(problem, terms=terms, y=copies, copies=count + 1)
+        self.problem = replace(problem, terms=terms, y=copies, given_noise=None, copies=count + 1)
 
     def _compare(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The residual, and the fit's response to each probe."""

@@ -3,10 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from html import escape
 from typing import NamedTuple
-
-import numpy as np
 
 from invkit.arrays import Array, to_numpy
 
@@ -64,28 +61,12 @@ class Solution:
 
     @cached_property
     def std(self) -> Array | None:
-        """For `Completion` and `speed`, the standard deviation of each entry of `x`; found on first use."""
+        """For `Completion` and `speed`, the standard deviation of each entry of `x`."""
         return self.find_std() if self.find_std else None
 
     def _repr_html_(self) -> str:
         """For Jupyter: the figures, beside the estimate if that is a picture."""
-        from invkit.io.previews import picture_uri
+        from invkit.io.previews import summary_html
 
-        x = to_numpy(self.x)
-        shown = {"x": f"{x.dtype} {x.shape}"} | {
-            f.name: getattr(self, f.name) for f in fields(self) if f.repr
-        }
-        texts = {
-            name: f"{value:.4g}" if isinstance(value, float) else str(value)
-            for name, value in shown.items()
-            if value is not None
-        }
-        rows = "".join(
-            f"<tr><th>{name}</th><td>{escape(text)}</td></tr>" for name, text in texts.items()
-        )
-        preview = ""
-        if x.ndim >= 2 and x.shape[2:] in ((), (3,)) and min(x.shape[:2]) > 4:
-            values = (np.abs(x) if np.iscomplexobj(x) else x).astype(float)
-            uri = picture_uri((values - values.min()) / (np.ptp(values) or 1), 384)
-            preview = f'<img alt="the estimate" src="{uri}" style="min-width:160px;image-rendering:pixelated">'
-        return f'<div style="display:flex;gap:1em;align-items:start">{preview}<table>{rows}</table></div>'
+        shown = {part.name: getattr(self, part.name) for part in fields(self) if part.repr}
+        return summary_html(to_numpy(self.x), shown)

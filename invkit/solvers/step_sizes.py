@@ -31,7 +31,7 @@ class StepSizes(Batched):
     No term is made stiffer than `widest_contrast` times the loss.
     """
 
-    per_item = ("stiffest", "held_stiffness", "first", "slopes")
+    per_item = ("loss_stiffness", "stiffest", "held_stiffness", "first", "slopes")
 
     def __init__(
         self, problem: Problem, duals: Sequence[Dual], x: Tensor, widest_contrast: float
@@ -41,7 +41,7 @@ class StepSizes(Batched):
         self.kinds = [(dual.term.function.curvature, dual.term.function.degree) for dual in duals]
         self.gains = [dual.term.operator.rough_norm**2 or 1.0 for dual in duals]
         loss_slope = _loss_secant(problem).expand(len(x))
-        stiffness = loss_slope * loss.operator.rough_norm**2
+        self.loss_stiffness = stiffness = loss_slope * loss.operator.rough_norm**2
         self.stiffest = torch.where(stiffness > 0, stiffness, math.inf) * widest_contrast
         split = [dual.term for dual in duals]
         held = [t for t in problem.terms[1:] if is_quadratic(t) and all(t is not s for s in split)]
@@ -90,7 +90,8 @@ class StepSizes(Batched):
                 # A constraint that hardly pushes yet would otherwise lag behind the other priors.
                 priors = range(int(self.splits_loss), len(steps))
                 company = (steps[i] * self.gains[i] for i in priors if self.kinds[i][1])
-                steps[index] = steps[index].clamp(min=_COMPANY_SHARE * sum(company) / gain)
+                floor = self.loss_stiffness.clamp(max=_COMPANY_SHARE * sum(company))
+                steps[index] = steps[index].clamp(min=floor / gain)
         return steps
 
 

@@ -15,7 +15,7 @@ def usual_prior(prior: Any, options: dict[str, Any]) -> Any:
 
 
 def restoring(prior: Any, options: dict[str, Any], is_known: bool = True) -> dict[str, Any]:
-    """The arguments of `solve`: the bundled restorer, if it knows the job and nothing rules it out."""
+    """The arguments of `solve`: the bundled restorer, if it knows the job and is not ruled out."""
     asks_for_more = any(options.get(name) is not None for name in ("solver", "loss", "x0"))
     if prior is None and is_known and not asks_for_more:
         return options | {"solver": _restorer()}

@@ -32,7 +32,7 @@ def demosaic(
     prior
         By default none, but the bundled `Restorer` as the solver.
     black
-        The sensor's value in the dark, or one for each of the top left 2 x 2 pixels. It is taken off.
+        The sensor's value in the dark, or one for each of the top left 2 x 2 pixels.
     white
         The value at which the sensor clips. Such highlights then come out white, and not tinted.
     white_balance

@@ -5,7 +5,7 @@ import numpy as np
 from invkit.arrays import Array, require_count, to_numpy
 
 _MOST_PIXELS = 2**18
-_LEAST_SHARE = 2e-4
+_LEAST_SHARE = 1e-3
 _MOST_ENDMEMBERS = 20
 _REACH = 3.0
 
@@ -15,7 +15,7 @@ def find_endmembers(cube: Array, count: int | None = None) -> np.ndarray:
 
     Each corner is then moved to the mean of the pixels that differ from it only as much as pixels
     stray from the mixing model. Some pixels must be nearly pure. By default `count` is the number
-    of directions that stand out from the noise and hold 0.02% of the energy.
+    of directions that stand out from the noise and hold 0.1% of the variance.
 
     Examples
     --------
@@ -32,7 +32,7 @@ def find_endmembers(cube: Array, count: int | None = None) -> np.ndarray:
     energies, directions = energies[::-1].clip(0), directions[:, ::-1]
     if count is None:
         floor = 3 * np.median(energies) * (len(energies) > 6)
-        least = max(floor, _LEAST_SHARE * (energies.sum() + mean @ mean))
+        least = max(floor, _LEAST_SHARE * energies.sum(), 1e-10 * (mean @ mean))
         count = min(1 + int((energies > least).sum()), _MOST_ENDMEMBERS, len(energies))
     require_count(count, "the number of endmembers")
     if count > 1 + (energies > 1e-12 * (energies[0] + mean @ mean)).sum():

@@ -23,7 +23,7 @@ def frame_shape(frames: Array, rank: int = 2) -> Shape:
 def each_frame(
     task: Callable[..., Solution], frames: Array, given: Shape, result: Shape, **options: Any
 ) -> Solution:
-    """`task` for each picture of a Dask array, lazily, from the shape `given` to that of `result`."""
+    """`task` for each picture of a Dask array, lazily, from the shape `given` to `result`."""
     return solve_blocks(
         task, frames, len(given), result_like(result, frames), options, one_by_one=True
     )

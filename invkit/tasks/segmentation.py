@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from invkit.arrays import (
     Array,
+    Shape,
     in_kind_of,
     require_finite,
     require_non_negative,
@@ -26,8 +27,8 @@ _MOST_PIXELS = 2**16
 # The price of a boundary as long as the picture's side, in odds summed over the picture's area.
 _LENGTH_COST = 0.06
 _EDGE_FLOOR, _EDGE_SHARPNESS = 0.02, 4.0
-_SHAPE_WEIGHT = 60.0
-_CONSISTENCY = 0.5
+_SHAPE_WEIGHT, _MOST_DOUBT = 60.0, 1.0
+_CONSISTENCY, _MOST_FRAME_ODDS = 1.8, 2.5
 # Most of the objective is the distance of sure odds from 0 and 1, which no mask changes.
 _TOLERANCE = 1e-5
 
@@ -59,7 +60,7 @@ def segment(
     consistency: float = 1.0,
     **options: Any,
 ) -> Segmentation:
-    """Minimise the evidence against a mask plus the length of its boundary, which is cheap at edges.
+    """Minimise the evidence against a mask plus its boundary's length, which is cheap at edges.
 
     Parameters
     ----------
@@ -67,7 +68,8 @@ def segment(
         (H, W) or (H, W, 3) in any units, or a stack of frames.
     scribbles
         (H, W), or (frames, H, W) for a stack: 0 unmarked, 1 background, 2 object. Marked pixels
-        keep their label. Without `prior`, `moments` or `shapes`, parts that touch no stroke are dropped.
+        keep their label. Without `prior`, `moments` or `shapes`, parts that touch no stroke are
+        dropped.
     prior
         Anything more that is known of the mask, with its weight.
     moments
@@ -89,81 +91,74 @@ def segment(
     frames, strokes = _checked(photo, scribbles)
     require_non_negative([smoothness, consistency], "each of smoothness and consistency")
     sides, is_plain = frames.shape[2:], prior is None and moments is None and shapes is None
+    # What else is known is in the photo's own pixels; without it, a coarser grid does as well.
     pixels = _MOST_PIXELS if is_plain else math.prod(sides)
     colours, marks = perceived(shrunk(frames, pixels)), shrunk(strokes, pixels, keeps_any=True) > 0
     odds = _resized(log_odds(frames, strokes), colours.shape[1:3])
-    likely = joined_to(odds > 0, marks[:, 1])
     shape = odds.shape[-np.ndim(scribbles) :]
-    pinned = Box(
-        *(np.reshape(v, shape) for v in (marks[:, 1] & ~marks[:, 0], marks[:, 1] | ~marks[:, 0]))
-    )
+
     length_cost = smoothness * _LENGTH_COST * math.sqrt(odds[0].size)
-    terms = [
-        pinned
-        if moments is None
-        else moments.within(pinned, MaskMoments.of(likely.any(0)).centroid),
-        TV(length_cost, axes=(-2, -1), pixel_weights=_edge_costs(colours).reshape(shape)),
-    ]
-    terms += [Consistency(consistency * _CONSISTENCY)] * (len(odds) > 1)
+    edges = TV(length_cost, axes=(-2, -1), pixel_weights=_edge_costs(colours).reshape(shape))
+    known = _allowed(marks, odds, moments, shape) + edges
+    if len(odds) > 1:
+        # No lone frame is so sure of a pixel that it outvotes both of its neighbours.
+        odds = odds.clip(-_MOST_FRAME_ODDS, _MOST_FRAME_ODDS)
+        known += Consistency(consistency * _CONSISTENCY)
     if shapes is not None:
         if len(odds) > 1:
-            raise ValueError(
-                "shapes are placed in a single photo; for frames give prior=Near(shapes)"
-            )
-        terms.append(_SHAPE_WEIGHT * Near(shapes.moved_onto(likely[0] - 0.2 - 2 * marks[0, 0])))
+            raise ValueError("shapes are placed in one photo; for frames give prior=Near(shapes)")
+        # Whatever hides the object looks like background, so looks may say little against it.
+        odds = odds.clip(-_MOST_DOUBT)
+        known += _SHAPE_WEIGHT * Near(shapes.moved_onto(odds[0] - 10 * marks[0, 0]))
     # Squared, where the textbook's cost is linear: the mask is the same, and the gap has a bound.
-    target = to_tensor(odds.reshape(shape) + 0.5, "odds").to(to_tensor(photo, "photo").device)
-    found = solve(
-        Identity(shape),
-        target,
-        sum(terms[1:] + [prior] * (prior is not None), terms[0]),
-        **{"tol": _TOLERANCE} | options,
-    )
-    relaxed = np.where(
-        strokes.any(1), strokes[:, 1], _resized(to_numpy(found.x).reshape(odds.shape), sides)
-    )
-    mask = relaxed > 0.5
-    if is_plain:  # Across frames, an object may move by more than its own size.
-        mask = np.stack(
-            [joined_to(m, s) if s.any() else m for m, s in zip(mask, strokes[:, 1], strict=True)]
-        )
-    mask, relaxed = (
-        torch.from_numpy(a).to(target.device).reshape(np.shape(scribbles)) for a in (mask, relaxed)
-    )
-    results = {"x": in_kind_of(photo, mask), "relaxed": in_kind_of(photo, relaxed)}
-    return Segmentation(**vars(found) | results, moments=MaskMoments.of(mask))
+    target = torch.from_numpy(odds.reshape(shape) + 0.5).to(getattr(photo, "device", "cpu"))
+    options.setdefault("tol", _TOLERANCE)
+    found = solve(Identity(shape), target, known if prior is None else known + prior, **options)
+
+    relaxed = _resized(to_numpy(found.x).reshape(odds.shape), sides)
+    relaxed = np.where(strokes.any(1), strokes[:, 1], relaxed)
+    masks = relaxed > 0.5
+    for mask, seeds in zip(masks, strokes[:, 1], strict=True):
+        if is_plain and seeds.any():
+            mask[:] = joined_to(mask, seeds)
+    results = {
+        name: in_kind_of(photo, torch.from_numpy(a).to(target.device).reshape(np.shape(scribbles)))
+        for name, a in {"x": masks, "relaxed": relaxed}.items()
+    }
+    return Segmentation(**vars(found) | results, moments=MaskMoments.of(results["x"]))
+
+
+def _allowed(marks: np.ndarray, odds: np.ndarray, moments: Moments | None, shape: Shape) -> Prior:
+    """Values from 0 to 1, pinned under the strokes, and within any `moments`."""
+    background, foreground = marks[:, 0].reshape(shape), marks[:, 1].reshape(shape)
+    pinned = Box(foreground & ~background, foreground | ~background)
+    if moments is None:
+        return pinned
+    return moments.within(pinned, MaskMoments.of(joined_to(odds > 0, marks[:, 1]).any(0)).centroid)
 
 
 def _checked(photo: Array, scribbles: Array) -> tuple[np.ndarray, np.ndarray]:
     """RGB frames (N, 3, H, W) from 0 to 1, and strokes (N, 2, H, W) of background and object."""
-    picture, labels = (
-        to_tensor(photo, "photo").detach(),
-        to_numpy(to_tensor(scribbles, "scribbles")),
-    )
-    colours = tuple(picture.shape[labels.ndim :])
-    if (
-        labels.ndim not in (2, 3)
-        or picture.shape[: labels.ndim] != labels.shape
-        or colours not in ((), (1,), (3,), (4,))
-    ):
+    picture = to_tensor(photo, "photo").detach().cpu()
+    labels = to_numpy(to_tensor(scribbles, "scribbles"))
+    sides, colours = picture.shape[: labels.ndim], picture.shape[labels.ndim :]
+    if labels.ndim not in (2, 3) or sides != labels.shape or colours not in ((), (1,), (3,), (4,)):
         raise ValueError(
-            f"photo has shape {tuple(picture.shape)} and scribbles {labels.shape}, but they must be "
-            "(H, W) or (frames, H, W) alike, with colours after that in the photo alone"
+            f"photo has shape {tuple(picture.shape)} and scribbles {labels.shape}, but both must "
+            "be (H, W) or (frames, H, W), with colours after that in the photo alone"
         )
     require_finite(picture, "photo")
-    strokes = np.stack([labels == 1, labels == 2], axis=-3).reshape(-1, 2, *labels.shape[-2:])
+    strokes = np.stack([labels == 1, labels == 2], axis=-3).reshape(-1, 2, *sides[-2:])
     if not strokes.any((0, 2, 3)).all() or strokes.sum() != np.count_nonzero(labels):
         raise ValueError(
-            f"scribbles must hold 1 for background and 2 for object, both, and 0 elsewhere; found {np.unique(labels)[:6]}"
+            "scribbles must hold both 1 for background and 2 for object, and 0 elsewhere; found "
+            f"{np.unique(labels)[:6]}"
         )
-    frames = (
-        picture.cpu().reshape(-1, *labels.shape[-2:], math.prod(colours))[..., :3].movedim(-1, 1)
-    )
-    low, high = frames.amin().clamp(max=0), frames.amax()
-    low = torch.maximum(
-        low, 2 * frames.amin() - high
-    )  # A faint pattern on a bright ground is stretched.
-    scaled = ((frames - low) / (high - low).clamp(min=1e-30)).float()
+    frames = picture.reshape(-1, *sides[-2:], math.prod(colours))[..., :3].movedim(-1, 1)
+    low, high = frames.aminmax()
+    # Zero is black, unless that would leave a faint pattern on a bright ground.
+    black = torch.maximum(low.clamp(max=0), 2 * low - high)
+    scaled = ((frames - black) / (high - black).clamp(min=1e-30)).float()
     return scaled.expand(-1, 3, -1, -1).numpy(), strokes
 
 

@@ -17,6 +17,7 @@ from torch.nn import functional as F
 _PIXELS = 20_000
 _SAMPLES, _NEIGHBOURS = 400, 5
 _LIGHTNESS_SHARE, _TEXTURE_SHARE, _PLACE_SHARE = 0.4, 6.0, 30.0
+_NOISE_FOR_BLUR = 12.0
 _LEAST_SPREAD = 0.08
 _BIAS, _BY_LOOKS, _BY_PATH, _BY_DISTANCE, _BY_NEIGHBOURS = 0.9, 1.3, 0.7, -0.35, 1.2
 
@@ -24,34 +25,34 @@ _BIAS, _BY_LOOKS, _BY_PATH, _BY_DISTANCE, _BY_NEIGHBOURS = 0.9, 1.3, 0.7, -0.35,
 def shrunk(planes: np.ndarray, pixels: int, keeps_any: bool = False) -> np.ndarray:
     """(N, C, H, W) with at most about so many `pixels` a plane: by means, or by maxima."""
     scale = min(1, math.sqrt(pixels / math.prod(planes.shape[2:])))
-    sides = [max(1, round(scale * side)) for side in planes.shape[2:]]
+    height, width = (max(1, round(scale * side)) for side in planes.shape[2:])
     pool = F.adaptive_max_pool2d if keeps_any else F.adaptive_avg_pool2d
-    return pool(torch.as_tensor(planes, dtype=torch.float32), sides).numpy()
+    return pool(torch.as_tensor(planes, dtype=torch.float32), (height, width)).numpy()
 
 
 def perceived(frames: np.ndarray) -> np.ndarray:
-    """RGB (N, 3, H, W) from 0 to 1 as Lab (N, H, W, 3), in which shading counts for less than hue."""
-    return rgb2lab(np.moveaxis(frames, 1, -1)) * np.float32([_LIGHTNESS_SHARE, 1, 1])
+    """RGB (N, 3, H, W) from 0 to 1 as Lab (N, H, W, 3), with shading worth less than hue."""
+    return rgb2lab(np.moveaxis(frames, 1, -1)) * np.array([_LIGHTNESS_SHARE, 1, 1], "f4")
 
 
 def log_odds(frames: np.ndarray, strokes: np.ndarray) -> np.ndarray:
-    """For RGB frames (N, 3, H, W) and strokes (N, 2, H, W) of background and object, at low resolution.
+    """For RGB frames (N, 3, H, W) and strokes (N, 2, H, W) of background and object.
 
-    A frame without both kinds of stroke learns from the verdict on its neighbour.
+    The result has a low resolution. A frame without both kinds of stroke learns from the verdict
+    on its neighbour.
     """
     colours = perceived(shrunk(frames, _PIXELS))
     marks = shrunk(strokes, _PIXELS, keeps_any=True) > 0
     looks = np.stack([_looks(picture) for picture in colours])
     stroked = [_sample(looks, marks[:, label].reshape(looks.shape[:2])) for label in (0, 1)]
+    marked = [n for n, mark in enumerate(marks) if mark[0].any() and mark[1].any()]
     odds = {}
-    for n in np.flatnonzero(marks.any((2, 3)).all(1)):
+    for n in marked:
         own = [_sample(looks[n], mark.ravel()) for mark in marks[n]]
         first = _BY_LOOKS * _likeness(looks[n], own) + _by_position(colours[n], marks[n])
-        odds[int(n)] = first + _BY_NEIGHBOURS * _second_opinion(looks[n], looks[n], first, marks[n])
-    for n in sorted(
-        set(range(len(frames))) - set(odds),
-        key=lambda n: min((abs(n - k) for k in odds), default=0),
-    ):
+        odds[n] = first + _BY_NEIGHBOURS * _second_opinion(looks[n], looks[n], first, marks[n])
+    unmarked = (n for n in range(len(frames)) if n not in marked)
+    for n in sorted(unmarked, key=lambda n: min((abs(n - k) for k in marked), default=0)):
         odds[n] = _BY_LOOKS * _likeness(looks[n], stroked)
         if (near := next((k for k in (n - 1, n + 1) if k in odds), None)) is not None:
             odds[n] += (
@@ -68,6 +69,9 @@ def _looks(colours: np.ndarray) -> np.ndarray:
         1,
     ]
     texture = np.sqrt(scipy.ndimage.gaussian_filter((detail**2).sum(-1), 1.5))
+    # Noise, unlike texture, is everywhere; where it is strong, a lone pixel's colour says little.
+    blur = min(float(np.quantile(texture, 0.05)) / _NOISE_FOR_BLUR, 1.5)
+    colours = scipy.ndimage.gaussian_filter(colours, (blur, blur, 0))
     return np.dstack([colours, _TEXTURE_SHARE * np.log(texture + 0.5)]).reshape(-1, 4).astype("f4")
 
 

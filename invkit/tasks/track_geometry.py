@@ -58,13 +58,13 @@ class Route:
         )
         starts = np.diff(labels[is_new], prepend=-1) != 0
         steps = np.where(starts, 1, np.diff(ticks[is_new], prepend=0) / _TICKS_A_SECOND)
-        # Each step is taken in its own tangent plane; along the median, or wild fixes would bend it.
-        steady = [scipy.ndimage.median_filter(v, 5, mode="mirror") for v in (north, east)]
-        ahead = _metres(*(v[:-1] for v in steady), *(v[1:] for v in steady))
+        # Each step has its own tangent plane; along the median, or wild fixes would bend it.
+        lats, lons = (scipy.ndimage.median_filter(v, 5, mode="mirror") for v in (north, east))
+        ahead = _metres(lats[:-1], lons[:-1], lats[1:], lons[1:])
         steady_places = np.concatenate([[0], ahead.cumsum()])
         starts[1:] |= _leaps(np.abs(ahead), steps[1:], starts[1:])
         return cls(
-            steps, starts, steady_places + _metres(*steady, north, east), steady_places, moments
+            steps, starts, steady_places + _metres(lats, lons, north, east), steady_places, moments
         )
 
     def per_fix(self, values: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ class Route:
         return self.per_fix(np.abs(self.at_moments(np.diff(self.places, prepend=0) / self.steps)))
 
     def roughness(self, order: int, lag: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Divided differences within segments, scaled to pass noise unchanged, and their durations."""
+        """Divided differences within segments, scaled to keep noise as it is, and their spans."""
         count = max(0, len(self.steps) - order * lag)
         windows = [slice(j * lag, j * lag + count) for j in range(order + 1)]
         times, segments = self.steps.cumsum(), self.starts.cumsum()

@@ -76,8 +76,8 @@ def speed(
     is_tied = ~(route.starts[:-1] | route.starts[1:])
     turns = Difference(len(route.steps))
     bends = Mask(is_tied / np.sqrt((route.steps[:-1] + route.steps[1:]) / 2)) @ turns
-    # Three fixes cannot outvote one another.
-    loss = Cauchy(_OUTLIER_SCALE * noise) if len(route.steps) > 3 else SquaredError()
+    is_long = len(route.steps) > 3  # Three fixes show no noise, and cannot outvote one another.
+    loss = Cauchy(_OUTLIER_SCALE * noise) if is_long else SquaredError()
     start = np.diff(route.steady_places, prepend=0) / route.steps
     options = {"loss": loss, "x0": start, "noise": noise} | options
     found = solve(travel, route.places, Tikhonov(weight) @ bends, **options)
@@ -95,7 +95,7 @@ def speed(
             **options,
         )
     # Errors in any direction lengthen a velocity, which would read as creeping at a standstill.
-    speeds = route.at_moments(np.sqrt((np.abs(found.x) ** 2 - variances).clip(0)))
+    speeds = route.at_moments(np.sqrt((np.abs(found.x) ** 2 - variances * is_long).clip(0)))
     # Within a step, the speed strays from its mean as far as the agility lets it.
     std = np.sqrt(route.at_moments(variances + agility * route.steps / 6))
     x, deviations = (in_kind_of(times, to_tensor(route.per_fix(v), "x")) for v in (speeds, std))

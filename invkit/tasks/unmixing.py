@@ -32,7 +32,7 @@ class Unmixing(Solution):
 
 def unmix(
     cube: Array,
-    endmembers: Array | int | None = None,
+    endmembers: Array = None,
     prior: Any = None,
     *,
     brightness: bool = False,

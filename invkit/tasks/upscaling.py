@@ -32,7 +32,7 @@ def upscale(
     kernel
         How the picture was shrunk, as for `Downsample`.
     **options
-        Those of `solve`. `noise` is 0 unless given, since a small picture's detail looks like noise.
+        Those of `solve`. `noise` is 0 unless given, since fine detail looks like noise.
 
     Examples
     --------
