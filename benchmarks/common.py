@@ -1,8 +1,11 @@
 """Timing, test data and tables, shared by the benchmarks."""
 
 import argparse
+import re
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import skimage.data
@@ -11,9 +14,11 @@ from invkit.io.images import read_image
 
 
 def best_time(call, repeats=5, patience=3.0):
-    """The least of several timings, in seconds, after one call to warm up."""
+    """The least of several timings, in seconds, after one call to warm up if that is brief."""
+    started = time.perf_counter()
     call()
-    times = []
+    first = time.perf_counter() - started
+    times = [first] if first > 10 * patience else []
     while len(times) < repeats and sum(times) < patience:
         started = time.perf_counter()
         call()
@@ -74,3 +79,54 @@ def best_weight(score, first):
         scores[step] = score(first * 2 ** (step / 2))
     left, middle, right = (scores[top + offset] for offset in (-1, 0, 1))
     return middle + (right - left) ** 2 / (8 * (2 * middle - left - right))
+
+
+def added_memory(call):
+    """By how many bytes `call` raises the resident memory, and the peak itself. Linux only."""
+
+    def resident(kind):
+        return 1024 * int(re.search(rf"{kind}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before = resident("VmRSS")
+    call()
+    return resident("VmHWM") - before, resident("VmHWM")
+
+
+# Prime sides; the last has ten times the pixels of the one before.
+SIZES = {"small": (61, 67), "usual": (487, 509), "large": (1543, 1607)}
+
+
+class Job(NamedTuple):
+    """A row of the sweep: ``run(data)``, functions that time its peers, and one for its command."""
+
+    run: Callable
+    data: np.ndarray
+    peers: dict[str, Callable[[], float]]
+    command: Callable[[], str] | None = None
+
+
+def scene(size, colour=False):
+    """A photo, mirrored out to that size."""
+    height, width = SIZES[size] if isinstance(size, str) else size
+    photo = skimage.data.coffee()[100:] / np.float32(255)
+    photo = np.pad(photo, [(0, height), (0, width), (0, 0)], "symmetric")[:height, :width]
+    return np.ascontiguousarray(photo if colour else photo[..., 1])
+
+
+def timing(make):
+    """Decorates a function that sets a peer up and returns its call, so that it times that call."""
+    return lambda *arguments: lambda: best_time(make(*arguments), 30, 0.3)
+
+
+def astra_projector(A):
+    """ASTRA's CPU projector for the geometry of a Radon or FanBeam."""
+    import astra
+
+    grid, rays = astra.create_vol_geom(*A.in_shape), (1, A.out_shape[1], np.radians(A.angles))
+    if distance := getattr(A, "distance", None):
+        fan = astra.create_proj_geom("fanflat", *rays, distance, 0)
+        return astra.OpTomo(astra.create_projector("line_fanflat", fan, grid))
+    return astra.OpTomo(
+        astra.create_projector("linear", astra.create_proj_geom("parallel", *rays), grid)
+    )

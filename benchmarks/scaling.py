@@ -1,12 +1,10 @@
 """Time and peak memory of large solves, each in a process of its own. Linux only."""
 
 import multiprocessing
-import re
 import time
-from pathlib import Path
 
 import numpy as np
-from common import camera, header, noisy, row
+from common import added_memory, arguments, camera, header, noisy, row, scene
 
 import invkit as ik
 
@@ -32,6 +30,15 @@ def photo(side):
     return x.nbytes, lambda: ik.tasks.denoise(x)
 
 
+def shaken(prior):
+    def problem(side):
+        x, psf = scene((side, side * 3 // 2), colour=True), np.eye(15) / 15
+        y = noisy(ik.Blur(psf, x.shape, channel_axis=-1) @ x, 0.01)
+        return x.nbytes, lambda: ik.tasks.deblur(y, psf, prior)
+
+    return problem
+
+
 def completion(side):
     A = ik.Hadamard((side, side), side**2 // 10)
     y = A @ camera(side)
@@ -47,25 +54,23 @@ CASES = {
     "TV deblurring, valid, 3072²": (tv(lambda s: ik.Blur(BOX, s, "valid"), 0.003), 3072),
     "Completion with its deviation, 512², 10%": (completion, 512),
     "Denoiser, 24 megapixels in colour": (photo, 4000),
+    "deblur, 24 megapixels in colour": (shaken(None), 4000),
+    "deblur with TV, 24 megapixels in colour": (shaken(ik.TV()), 4000),
 }
-
-
-def resident(kind):
-    return 1024 * int(re.search(rf"{kind}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def measure(name):
     problem, size = CASES[name]
     problem(128)[1]()  # Loads the libraries and kernels.
     size_in_bytes, solve = problem(size)
-    Path("/proc/self/clear_refs").write_text("5")
-    before, started = resident("VmRSS"), time.perf_counter()
-    solve()
-    seconds, peak = time.perf_counter() - started, resident("VmHWM")
-    row(name, f"{seconds:.2f} s", f"{(peak - before) / size_in_bytes:.0f}x", f"{peak / 1e9:.2f} GB")
+    started = time.perf_counter()
+    added, peak = added_memory(solve)
+    seconds = time.perf_counter() - started
+    row(name, f"{seconds:.2f} s", f"{added / size_in_bytes:.0f}x", f"{peak / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":
+    chosen = arguments(__doc__, CASES).only
     header("problem", "time", "added memory over the size of x", "whole process")
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        pool.map(measure, CASES, chunksize=1)
+        pool.map(measure, chosen, chunksize=1)

@@ -12,6 +12,8 @@ from invkit.operators import Operator, as_operator
 from invkit.operators.probing import dense_matrix
 from invkit.solvers.proximal import prox
 
+__all__ = ["ConformanceError", "check_operator", "check_prox"]
+
 _MOST_DENSE_ENTRIES = 2**20
 
 

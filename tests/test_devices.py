@@ -6,9 +6,11 @@ import torch
 from helpers import noisy, photo, refusal, run, shake, store
 from numpy.testing import assert_allclose
 from test_operators import OPERATORS
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import invkit as ik
 from invkit.io.images import read_image
+from invkit.solvers.request import Request
 
 X = photo(32)
 BLUR, RAYS = ik.Blur(shake(), X.shape), ik.Radon(X.shape, np.arange(0, 180, 9))
@@ -51,6 +53,36 @@ def test_operators_keep_to_the_device_of_their_input(A):
     """Tensors on the meta device hold no values, so any detour through the host fails."""
     x = torch.empty(2, *A.in_shape, device="meta")
     assert A.adjoint(A.apply(x)).shape == x.shape
+
+
+class ReadsBack(TorchDispatchMode):
+    """Counts the operations for which a GPU would have to stop and wait."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        name = function.__name__.split(".")[0]
+        self.count += name in ("_local_scalar_dense", "nonzero", "equal", "is_nonzero")
+        return function(*arguments, **options or {})
+
+
+@pytest.mark.parametrize(
+    ("prior", "solver"),
+    [
+        (ik.TV(0.01) + ik.NonNegative(), ik.ADMM()),
+        (ik.TV(0.01), ik.PrimalDual()),
+        (ik.L1(0.01), ik.FISTA()),
+        (ik.Tikhonov(0.01, 1), ik.ConjugateGradients()),
+        (None, ik.Unrolled(BLUR, 30, width=4)),
+    ],
+)
+def test_steps_read_nothing_back(prior, solver, device):
+    request = Request(BLUR, torch.tensor(BLUR @ X, device=device), ik.SquaredError(), 0.01)
+    running = solver.start(request.problem(request.prior_terms(prior)), None)
+    with ReadsBack() as watched:
+        for _ in range(20):
+            running.step()
+    assert watched.count == 0
 
 
 def test_commands(device):

@@ -35,3 +35,8 @@ def test_page_runs_and_links(path):
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     links = re.findall(r"\]\((?!https?:)([^)#]+)", text)
     assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+def test_the_reference_follows_the_docstrings():
+    built = runpy.run_path(ROOT / "docs" / "make_reference.py")["reference"]()
+    assert built == (ROOT / "docs" / "reference.md").read_text("utf-8")

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import invkit as ik
-from invkit.operators.bases import cosine_by_fft
+from invkit.operators.cosine_basis import cosine_by_fft
 
 rng = np.random.default_rng(0)
 BOUNDARIES = ["reflect", "periodic", "zero", "valid"]
@@ -61,6 +61,7 @@ OPERATORS = {
     "mixing": ik.Mixing(rng.random((5, 3)), (2, 4)),
     "frames": ik.PerFrame([ik.Mask(SAMPLED), ik.Mask(~SAMPLED)]),
     "gradient along some axes": ik.Gradient((3, 4, 5), axes=(0, -1)),
+    "valid blur of awkward sides": ik.Blur(rng.random((3, 4)), (13, 17, 2), "valid", -1),
     "adjoint": ik.Hadamard((4, 4), 9).H,
     "sum": ik.Blur(rng.random((3, 3)), (5, 7), "periodic") - ik.Identity((5, 7)) / 2,
     "complex multiple": 2j * ik.Blur(rng.random((3, 3)), (5, 7), "periodic"),
@@ -315,3 +316,21 @@ def compositions(draw):
 def test_compositions_conform(A):
     if np.abs(dense(A)).max() > 1e-6:
         ik.testing.check_operator(A)
+
+
+@pytest.mark.parametrize("shape", [(161, 200), (170, 163), (2, 167), (256, 1)])
+def test_large_cosine_transforms(shape):
+    x = rng.random((2, *shape))
+    expected = scipy.fft.dctn(x, axes=(1, 2), norm="ortho")
+    assert_allclose(ik.Cosine(shape) @ x, expected, atol=1e-11)
+    assert_allclose(ik.Cosine(shape).H @ expected, x, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    "prior", [ik.TV(0.01), ik.L1(0.01) + ik.Tikhonov(0.1), ik.Tikhonov(0.1, 1)]
+)
+def test_a_padded_canvas_leaves_the_minimum_alone(prior):
+    A = ik.Blur(rng.random((3, 4)) / 6, (29, 31), "valid")
+    y, plain = rng.random(A.out_shape), ik.Matrix(dense(A), A.in_shape, A.out_shape)
+    found, expected = (ik.solve(B, y, prior, tol=1e-6).history[-1].objective for B in (A, plain))
+    assert found == pytest.approx(expected, rel=1e-4)

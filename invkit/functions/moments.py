@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import scipy.optimize
+import scipy  # Its slow parts load on first use.
 import torch
 from torch import Tensor
 

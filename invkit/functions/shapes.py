@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.ndimage
-import scipy.signal
+import scipy  # Its slow parts load on first use.
 import torch
 from torch import Tensor
 

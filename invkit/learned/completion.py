@@ -11,7 +11,7 @@ from invkit.learned.binding import Bound, as_real_rows, describe
 from invkit.learned.dense_gaussian import DenseGaussian
 from invkit.learned.structured_gaussian import StructuredGaussian, natural_spectrum
 from invkit.operators import Operator, as_operator
-from invkit.operators.bases import CosineBasis
+from invkit.operators.cosine_basis import CosineBasis
 from invkit.solvers.base import Answer, Run, Start
 from invkit.solvers.problem import Problem
 

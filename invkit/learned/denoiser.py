@@ -130,7 +130,7 @@ class _OwnNetwork(_OfPlanes):
     def denoise(self, v: Tensor, sigma: Tensor, low: Tensor, span: Tensor, turn: int) -> Tensor:
         level = torch.maximum(sigma, _FAINTEST_NOISE * span)
         clean = _by_parts(lambda part, level: self.planes(part, level, turn), v, level)
-        if torch.equal(level, sigma):
+        if v.is_cpu and torch.equal(level, sigma):
             return clean
         # Faint noise moves the best estimate in proportion to its variance (Tweedie's formula).
         return v + (clean - v) * per_item((sigma / level).square(), v)

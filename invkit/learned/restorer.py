@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from invkit.arrays import per_item, ratio
+from invkit.functions import Function
 from invkit.functions.constraints import Interval
 from invkit.learned.models import Model
 from invkit.learned.precision import fast_precision, full_precision
@@ -29,6 +30,7 @@ _PHASES = {"RGGB": (0, 0), "GRBG": (0, 1), "GBRG": (1, 0), "BGGR": (1, 1)}
 # How far the last estimate is trusted beside the data, as a share of the range.
 _LAST_DOUBT = 0.001
 _FLAT_SHARE = 0.02
+_FINE_STEP = 3.0
 
 
 class _Brief(NamedTuple):
@@ -144,8 +146,23 @@ class _Run(Run):
         # Until the last step the data goes in whole, noise and all, for the network to weigh.
         weight = (self.brief.relative_noise / _LAST_DOUBT).square() * is_last + 1e-9
         with full_precision(x.device):
+            if is_last and isinstance(self.problem.operator, BlockCosine):
+                return _within_steps(self.problem.operator, self.problem.terms[0].function, x)
             gain = self.problem.operator.norm() ** 2
             return anchored_minimum(self.problem, Start(x), gain * weight).x
+
+
+def _within_steps(operator: BlockCosine, intervals: Function, x: Tensor) -> Tensor:
+    """`x` inside the intervals; near their middles where they are narrower than its own errors."""
+    assert isinstance(intervals, Interval)
+    scales = x.new_tensor(operator.scales).repeat_interleave(
+        torch.tensor(operator.counts, device=x.device)
+    )
+    trust = 1 / (1 + _FINE_STEP * scales[:, None, None] / (2 * intervals.radius))
+    found = operator.apply(x)
+    return x + operator.adjoint(
+        intervals.centre.lerp(intervals.project(found), trust.to(x)) - found
+    )
 
 
 def _brief(problem: Problem, span: Tensor | None) -> _Brief:
@@ -165,7 +182,7 @@ def _brief(problem: Problem, span: Tensor | None) -> _Brief:
     return _Brief("upscale", level, details + [float(operator.factor == f) for f in FACTORS], noise)
 
 
-def _jpeg_brief(operator: BlockCosine, intervals: object, y: Tensor) -> _Brief:
+def _jpeg_brief(operator: BlockCosine, intervals: Function, y: Tensor) -> _Brief:
     assert isinstance(intervals, Interval)
     radii = intervals.radius.expand(y.shape).split(operator.counts, dim=1)
     luma, chroma = (2 * radii[i][:, 0].double() / operator.scales[i] for i in (0, -1))

@@ -12,7 +12,7 @@ from invkit.functions import Term
 from invkit.functions.penalties import Squares
 from invkit.kernels.bridge import LinearFunction
 from invkit.operators import Blur, Diagonal, Gradient, Mask, Operator
-from invkit.operators.bases import CosineBasis
+from invkit.operators.cosine_basis import CosineBasis
 from invkit.solvers import LeastSquares
 from invkit.solvers.conjugate_gradients import solve_normal_equations
 from invkit.solvers.driver import Outcome, drive

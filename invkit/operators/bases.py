@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, partial
+from typing import Any
 
-import numpy as np
 import scipy.fft
 import scipy.linalg
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from invkit.arrays import Constant, Shape, on_parts
 from invkit.kernels import spectra
-from invkit.kernels.bridge import LinearFunction, linear_map, tracks_gradient
+from invkit.kernels.bridge import LinearFunction, tracks_gradient
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class FourierBasis(Basis):
         return all(scipy.fft.next_fast_len(side) == side for side in self.sides)
 
     def analyse(self, x: Tensor) -> Tensor:
-        return torch.fft.rfftn(x, dim=self.axes)
+        return torch.fft.rfftn(x, self.sides, self.axes)
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         is_plain = coefficients.is_cpu and not tracks_gradient(coefficients)
@@ -90,8 +90,30 @@ class FourierBasis(Basis):
 
     def angles(self, axis: int) -> Tensor:
         """The frequency of each coefficient along `axis`, in radians a pixel."""
+        side = self.sides[self.axes.index(axis)]
         frequencies = torch.fft.rfftfreq if axis == self.axes[-1] else torch.fft.fftfreq
-        return self.along(axis, 2 * math.pi * frequencies(self.shape[axis], dtype=torch.float64))
+        return self.along(axis, 2 * math.pi * frequencies(side, dtype=torch.float64))
+
+
+class PaddedFourierBasis(FourierBasis):
+    """That of a canvas with quick sides, which the picture is a corner of. It serves bounds only.
+
+    Solving on the canvas adds pixels that no term sees, and so changes nothing but the speed.
+    """
+
+    @staticmethod
+    def if_quicker(shape: Shape, axes: tuple[int, ...]) -> FourierBasis:
+        """This basis, or the plain one if that is quick itself."""
+        plain = FourierBasis(shape, axes)
+        return plain if plain.is_quick else PaddedFourierBasis(shape, axes)
+
+    @property
+    def sides(self) -> Shape:
+        return tuple(scipy.fft.next_fast_len(self.shape[axis], real=True) for axis in self.axes)
+
+    def synthesise(self, coefficients: Tensor) -> Tensor:
+        corner: Any = (..., *map(slice, self.shape))
+        return super().synthesise(coefficients)[corner]
 
 
 @cache
@@ -108,73 +130,6 @@ class ComplexFourierBasis(Basis):
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
         return torch.fft.ifftn(coefficients, dim=self.axes, norm="ortho")
-
-
-class CosineBasis(Basis):
-    """The orthonormal DCT-II."""
-
-    def analyse(self, x: Tensor) -> Tensor:
-        return self._transform(x, inverse=False)
-
-    def synthesise(self, coefficients: Tensor) -> Tensor:
-        return self._transform(coefficients, inverse=True)
-
-    def angles(self, axis: int) -> Tensor:
-        """The frequency of each coefficient along `axis`, in radians a pixel."""
-        side = self.shape[axis]
-        return self.along(axis, math.pi / side * torch.arange(side, dtype=torch.float64))
-
-    def _transform(self, x: Tensor, inverse: bool) -> Tensor:
-        if all(map(_suits_matrix, self.sides)):
-            return on_parts(partial(self._by_matrices, inverse=inverse), x)
-        if not x.is_cpu:
-            return on_parts(partial(cosine_by_fft, axes=self.axes, inverse=inverse), x)
-        there, back = (partial(self._by_scipy, kind) for kind in ((3, 2) if inverse else (2, 3)))
-        return linear_map(x, there, back)
-
-    def _by_matrices(self, x: Tensor, inverse: bool) -> Tensor:
-        for axis in self.axes:
-            matrix, shape = _cosine_matrix(x.shape[axis]).like(x), x.shape
-            matrix = matrix.T if inverse else matrix
-            if math.prod(shape[axis:][1:]) < 16:
-                x = (x.movedim(axis, -1).contiguous() @ matrix.T).movedim(-1, axis)
-            else:
-                x = (matrix @ x.flatten(axis + 1)).view(shape)
-        return x
-
-    def _by_scipy(self, kind: int, x: Tensor) -> Tensor:
-        # SciPy's threads compete with torch's, which only large transforms repay.
-        workers = torch.get_num_threads() if x.numel() > 2**18 else 1
-        values = x.numpy(force=True)
-        return torch.from_numpy(
-            scipy.fft.dctn(values, kind, axes=self.axes, norm="ortho", workers=workers)
-        )
-
-
-def _suits_matrix(side: int) -> bool:
-    """Whether a matrix product beats an FFT, which sides with large prime factors slow down."""
-    return side <= (400 if scipy.fft.next_fast_len(side, real=True) == side else 1100)
-
-
-@lru_cache(maxsize=8)
-def _cosine_matrix(side: int) -> Constant:
-    return Constant(torch.from_numpy(scipy.fft.dct(np.eye(side), axis=0, norm="ortho")))
-
-
-def cosine_by_fft(x: Tensor, axes: tuple[int, ...], inverse: bool) -> Tensor:
-    """The orthonormal DCT-II or its inverse, in torch alone."""
-    for axis in axes:
-        x = x.movedim(axis, -1)
-        side = x.shape[-1]
-        index = torch.arange(side, device=x.device, dtype=x.dtype)
-        lengths = (2 / side / (1 + (index == 0).to(x.dtype))).sqrt()
-        twiddle = torch.polar(lengths, -math.pi / (2 * side) * index)
-        if inverse:
-            x = torch.fft.fft(x * twiddle, 2 * side)[..., :side].real
-        else:
-            x = (torch.fft.rfft(x, 2 * side)[..., :side] * twiddle).real
-        x = x.movedim(-1, axis)
-    return x
 
 
 class WalshBasis(Basis):

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from invkit.arrays import Array, Constant, on_parts, require_choice
 from invkit.operators.base import Operator
-from invkit.operators.bases import CosineBasis, FourierBasis
+from invkit.operators.bases import FourierBasis, PaddedFourierBasis
 from invkit.operators.convolution import ValidConvolution, spectrum
+from invkit.operators.cosine_basis import CosineBasis
 from invkit.operators.diagonal import Diagonal
 from invkit.operators.pixelwise import Crop, as_planes, repeat_edges
 
@@ -180,8 +181,10 @@ class Blur(Operator):
             # A valid blur's outputs are put first, where a crop finds them.
             taps = self.psf.value.shape
             origin = tuple(k - 1 if self.boundary == "valid" else k // 2 for k in taps)
-            transfer = self._over_colours(spectrum(self.psf.value, self.sides, origin))
-            self._circulant = Diagonal(FourierBasis(self.in_shape, self.spatial_axes), transfer)
+            kind = FourierBasis if self.wraps else PaddedFourierBasis.if_quicker
+            basis = kind(self.in_shape, self.spatial_axes)
+            transfer = self._over_colours(spectrum(self.psf.value, basis.sides, origin))
+            self._circulant = Diagonal(basis, transfer)
         return self._circulant
 
     def _uneven_axes(self) -> list[int]:

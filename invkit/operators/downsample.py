@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, require_choice, require_count, zeros
+from invkit.arrays import Array, Constant, require_choice, require_count
 from invkit.operators.base import Operator
-from invkit.operators.bases import Basis, CosineBasis, FourierBasis
+from invkit.operators.bases import Basis, FourierBasis
 from invkit.operators.blur import Blur
+from invkit.operators.cosine_basis import CosineBasis
 from invkit.operators.diagonal import Diagonal
 from invkit.operators.pixelwise import as_planes
 
@@ -82,7 +83,7 @@ class Downsample(Operator):
 
     def adjoint(self, y: Tensor) -> Tensor:
         for blur, kept in reversed(self._stages):
-            spread = zeros((len(y), *blur.in_shape), y)
+            spread = y.new_zeros(len(y), *blur.in_shape)
             spread[kept] = y
             y = blur.adjoint(spread)
         return y

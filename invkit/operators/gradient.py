@@ -11,7 +11,8 @@ from torch.nn.functional import pad
 from invkit.arrays import require_choice
 from invkit.kernels.bridge import linear_map
 from invkit.operators.base import Operator
-from invkit.operators.bases import CosineBasis, FourierBasis
+from invkit.operators.bases import FourierBasis, PaddedFourierBasis
+from invkit.operators.cosine_basis import CosineBasis
 from invkit.operators.diagonal import Diagonal
 
 
@@ -87,11 +88,14 @@ class Gradient(Operator):
 
     def gram_bounds(self) -> list[Diagonal]:
         # The periodic differences include all the reflecting ones.
+        kinds: list[type[CosineBasis | FourierBasis]]
         kinds = [FourierBasis] if self.periodic else [CosineBasis, FourierBasis]
+        if not (self.periodic or FourierBasis(self.in_shape, self.spatial_axes).is_quick):
+            kinds.append(PaddedFourierBasis)
         return [_laplacian(kind(self.in_shape, self.spatial_axes), self.axes) for kind in kinds]
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def _laplacian(basis: CosineBasis | FourierBasis, axes: tuple[int, ...]) -> Diagonal:
     waves = ((2 * torch.sin(basis.angles(axis) / 2)).square() for axis in axes)
     return Diagonal(basis, reduce(torch.add, waves))

@@ -3,10 +3,13 @@
 from collections.abc import Iterable
 from itertools import product
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import ratio, require_choice, to_shape, zeros
+from invkit.arrays import ratio, require_choice, to_shape
+from invkit.kernels import bayer
+from invkit.kernels.bridge import is_real_on_cpu, linear_map
 from invkit.operators.base import Operator
 from invkit.operators.bases import Basis
 from invkit.operators.diagonal import Diagonal
@@ -40,23 +43,38 @@ class Mosaic(Operator):
         require_choice(pattern, ("RGGB", "BGGR", "GRBG", "GBRG"), "pattern")
         super().__init__((*sides, 3), sides, channel_axis=-1)
         self.pattern = pattern
+        self._colours = np.reshape(["RGB".index(colour) for colour in pattern], (2, 2))
         self._sites = [
             (slice(row, None, 2), slice(column, None, 2), "RGB".index(colour))
             for (row, column), colour in zip(product((0, 1), (0, 1)), pattern, strict=True)
         ]
 
     def apply(self, x: Tensor) -> Tensor:
+        if is_real_on_cpu(x):
+            return linear_map(x, self._pick, self._place)
         raw = x.new_empty(len(x), *self.out_shape)
         for rows, columns, colour in self._sites:
             raw[:, rows, columns] = x[:, rows, columns, colour]
         return raw
 
     def adjoint(self, y: Tensor) -> Tensor:
-        # Colour planes lie apart in memory, as the compiled solver passes want them.
-        x = zeros((len(y), 3, *self.out_shape), y).movedim(1, -1)
+        if is_real_on_cpu(y):
+            return linear_map(y, self._place, self._pick)
+        x = y.new_zeros(len(y), *self.in_shape)
         for rows, columns, colour in self._sites:
             x[:, rows, columns, colour] = y[:, rows, columns]
         return x
+
+    def _pick(self, x: Tensor) -> Tensor:
+        raw = x.new_empty(len(x), *self.out_shape)
+        bayer.pick(raw.numpy(), x.numpy(force=True), self._colours)
+        return raw
+
+    def _place(self, y: Tensor) -> Tensor:
+        # Colour planes lie apart in memory, as the compiled solver passes want them.
+        planes = y.new_empty(len(y), 3, *self.out_shape)
+        bayer.place(planes.numpy(), y.contiguous().numpy(force=True), self._colours)
+        return planes.movedim(1, -1)
 
     def gram(self) -> Operator:
         return picked_pixels(self)

@@ -12,7 +12,7 @@ from invkit.arrays import Array, Constant, on_parts, require_finite, to_numpy, t
 from invkit.kernels.bridge import linear_map
 from invkit.operators import ramp_filter
 from invkit.operators.base import Operator
-from invkit.operators.bases import CosineBasis
+from invkit.operators.cosine_basis import CosineBasis
 from invkit.operators.diagonal import Diagonal
 from invkit.operators.probing import largest_gram_eigenvalue
 from invkit.operators.ray_bundles import AnyBundle, Bundle, ParallelBundle

@@ -12,13 +12,8 @@ from invkit.arrays import Array, Constant, Shape, to_numpy, to_shape, zeros
 from invkit.kernels import walsh
 from invkit.kernels.bridge import is_real_on_cpu, linear_map
 from invkit.operators.base import Operator
-from invkit.operators.bases import (
-    Basis,
-    ComplexFourierBasis,
-    CosineBasis,
-    FourierBasis,
-    WalshBasis,
-)
+from invkit.operators.bases import Basis, ComplexFourierBasis, FourierBasis, WalshBasis
+from invkit.operators.cosine_basis import CosineBasis
 from invkit.operators.diagonal import Diagonal
 from invkit.operators.orders import first, natural_index, ranked, scores_for
 

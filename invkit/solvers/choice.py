@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from invkit.operators.bases import CosineBasis, FourierBasis
+from invkit.operators.bases import FourierBasis
+from invkit.operators.cosine_basis import CosineBasis
 from invkit.solvers.active_set import ActiveSet
 from invkit.solvers.admm import ADMM, is_factorisable
 from invkit.solvers.base import Solver

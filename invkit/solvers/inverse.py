@@ -14,7 +14,8 @@ from invkit.kernels.bridge import linear_map
 from invkit.operators import Diagonal, Operator
 from invkit.operators.algebra import bound_in
 from invkit.operators.banded import gram_bands
-from invkit.operators.bases import Basis, CosineBasis, FourierBasis
+from invkit.operators.bases import Basis, FourierBasis
+from invkit.operators.cosine_basis import CosineBasis
 from invkit.operators.probing import dense_matrix
 from invkit.solvers.problem import add_up
 
