@@ -22,7 +22,7 @@ class Batched:
 def select(value: Any, items: Tensor) -> Any:
     """Those `items` of a tensor, of a `Batched` object, or of each in a list or tuple."""
     if isinstance(value, Tensor):
-        return value if value.shape[:1] in ((), (1,)) else value[items]
+        return value if value.shape[:1] in ((), (1,)) else value[items.to(value.device)]
     if isinstance(value, list | tuple):
         return type(value)(select(part, items) for part in value)
     return value.select(items) if isinstance(value, Batched) else value

@@ -113,3 +113,11 @@ def test_bad_input():
         ik.solve(A, y, solver=ik.Dissipating(lambda u, g, b: u[0]), noise=0)
     with pytest.raises(ValueError, match="DirectionNet"):
         ik.Dissipating(vandal).save("solver.safetensors")
+
+
+def test_outliers_do_not_keep_it_from_stopping():
+    truth = photo()
+    A = ik.Blur(shake(), truth.shape)
+    y = np.where(np.random.default_rng(1).random(truth.shape) < 0.03, 1, noisy(A @ truth, 0.01))
+    found = ik.solve(A, y, solver=ik.Dissipating(), loss=ik.Huber(), noise=0.01)
+    assert found.steps < 100 and psnr(found.x, truth) > 24

@@ -62,6 +62,7 @@ OPERATORS = {
     "frames": ik.PerFrame([ik.Mask(SAMPLED), ik.Mask(~SAMPLED)]),
     "gradient along some axes": ik.Gradient((3, 4, 5), axes=(0, -1)),
     "valid blur of awkward sides": ik.Blur(rng.random((3, 4)), (13, 17, 2), "valid", -1),
+    "part": ik.Part((3, 4, 2), 1),
     "adjoint": ik.Hadamard((4, 4), 9).H,
     "sum": ik.Blur(rng.random((3, 3)), (5, 7), "periodic") - ik.Identity((5, 7)) / 2,
     "complex multiple": 2j * ik.Blur(rng.random((3, 3)), (5, 7), "periodic"),

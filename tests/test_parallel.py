@@ -156,3 +156,11 @@ def test_pickled_and_shared_between_threads(method):
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda y: ik.solve(A, y, **copied).x, FRAMES[:4]))
     assert_allclose(found, [solution.x for solution in expected], atol=1e-5)
+
+
+def test_options_may_be_lazy_too():
+    level = lazy(FRAMES, 2).mean() * 0 + 0.03
+    found = ik.tasks.denoise(lazy(FRAMES, 2), ik.TV(), noise=level, tol=1e-4).compute()
+    assert_allclose(found.noise, 0.03)
+    with pytest.raises(ValueError, match="same for all items"):
+        ik.solve(BLUR, lazy(FRAMES, 2), ik.TV(np.array([0.1, 0.2])))

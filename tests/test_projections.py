@@ -75,3 +75,27 @@ def test_bad_input():
         ik.project(ik.Moments(area=np.array([5, 6])), outputs())
     with pytest.raises(ValueError, match="one set"):
         ik.project(ik.TV(), outputs())
+
+
+@pytest.mark.parametrize("weight", [0.1, None])
+def test_sets_for_each_item_beside_tv(weight):
+    y, areas = outputs()[:, 0].numpy(), np.array([5, 10, 20])
+    found = ik.solve(ik.Identity((8, 8)), y, ik.Moments(area=areas) + ik.TV(weight), noise=0.6)
+    assert_allclose(found.x.sum((1, 2)), areas, atol=1e-4)
+    found = ik.solve(ik.Identity((8, 8)), y, ik.Ball(y, 1.0) + ik.TV(weight), noise=0.6)
+    assert (np.linalg.norm(found.x - y, axis=(1, 2)) < 1.0001).all()
+
+
+def test_an_empty_mask_has_no_centroid():
+    mask = ik.project(ik.Moments(centroid=(2, 2)), np.full((1, 8, 8), -3.0))
+    assert_allclose(ik.MaskMoments.of(mask).centroid, [[2, 2]], atol=1e-4)
+    for bounds in {"centroid": (100, 100)}, {"centroid": (4, 4), "variance": -3}:
+        with pytest.raises(ValueError, match="no mask meets"):
+            ik.project(ik.Moments(**bounds), outputs())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_large_outputs_are_no_sign_of_impossible_bounds(seed):
+    x = 1e4 * np.random.default_rng(seed).normal(size=(1, 16, 16))
+    mask = ik.project(ik.Moments(40, (5, 9), (None, 20)), x)
+    assert mask.sum() == pytest.approx(40, abs=1e-3)

@@ -195,3 +195,37 @@ def test_the_restorer_can_be_trained_and_knows_its_limits():
     assert "2 steps" in run("train restorer photos -o mine.safetensors --steps 2").output
     with pytest.raises(ValueError, match="Denoiser"):
         ik.solve(ik.Identity((8, 8)), np.eye(8), solver=ik.load("mine.safetensors"))
+
+
+def test_a_dump_needs_its_shape_and_wide_integers_keep_their_scale():
+    sensor_values(FACE).tofile("frame.raw")
+    assert "--shape" in refusal("demosaic frame.raw -o rgb.tif")
+    run("demosaic frame.raw --shape 96 96 --pattern GRBG --black 600 -o rgb.tif")
+    assert psnr(tifffile.imread("rgb.tif") * [2, 1, 1.5] / 15_000, FACE) > 33
+    np.save("wide.npy", np.full((8, 8), 100))
+    run("demosaic wide.npy --white 255 -o rgb.npy")
+    assert_array_equal(np.load("rgb.npy"), 100)
+
+
+def test_a_small_clean_frame_is_not_smoothed():
+    raw = ik.Mosaic((32, 40)) @ FACE[:32, 20:60]
+    assert psnr(ik.tasks.demosaic(raw).x, ik.tasks.demosaic(raw, noise=0).x) > 40
+
+
+def test_tv_beats_plain_decoding_too():
+    plain = compress(FACE, quality=15)
+    assert psnr(ik.tasks.dejpeg("photo.jpg", ik.TV()).x / 255, FACE) > psnr(plain / 255, FACE)
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "content"),
+    [
+        ("upscale", "a.tif", b"II*\0\x08\0\0\0"),
+        ("upscale", "a.tif", b"II*\0"),
+        ("unmix", "a.mat", b"text"),
+        ("ct", "a.h5", b"text"),
+    ],
+)
+def test_damage_is_one_line(command, name, content):
+    Path(name).write_bytes(content)
+    assert f"cannot read {name}" in refusal(f"{command} {name} -o out.tif")

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from helpers import ellipses, noisy, photo, psnr, refusal, run, store
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import invkit as ik
-from invkit.io.images import read_image
+from invkit.io.images import Picture, read_image
+from invkit.io.strokes import read_scribbles
 
 
 def blob(x=0, y=0, a=22, b=15, side=80):
@@ -156,3 +157,31 @@ def test_bad_input():
     ):
         with pytest.raises(ValueError, match=words):
             ik.tasks.segment(scene(TRUTH), strokes)
+
+
+@pytest.mark.parametrize("name", ["strokes.jpg", "strokes.png"])
+@pytest.mark.parametrize("colours", [("red", "blue"), ("blue", "red"), ("lime", "black")])
+def test_soft_and_compressed_strokes(name, colours):
+    image = Image.new("RGB", (1800, 1200), "white")
+    for ends, colour in zip(
+        ((100, 90, 1700, 130), (100, 1100, 1700, 1000), (600, 600, 1100, 640)),
+        (1, 1, 0),
+        strict=True,
+    ):
+        ImageDraw.Draw(image).line(ends, colours[colour], 15)
+    image.reduce(3).save(name)
+    photo = Picture(np.zeros((400, 600), "u1"))
+    labels = read_scribbles(name, photo, colours[0].replace("lime", "green"))
+    assert set(labels[150:250].flat) == {0, 2} and set(labels[:100].flat) == {0, 1}
+    assert (labels == 2).any(0)[210:350].mean() > 0.5
+    with pytest.raises(ValueError, match="not clearly"):
+        read_scribbles(name, photo, "yellow")
+
+
+def test_a_variance_follows_a_moving_object():
+    truth = np.stack([blob(-8 + 4 * t, a=10, b=10) for t in range(5)])
+    strokes = np.pad(
+        (STROKES * (np.arange(80) < 38) | (STROKES == 1))[None], [(0, 4), (0, 0), (0, 0)]
+    )
+    found = ik.tasks.segment(scene(truth), strokes, moments=ik.Moments(variance=(None, 70)))
+    assert min(map(iou, found.x, truth)) > 0.85

@@ -283,3 +283,12 @@ def test_an_operator_that_knows_only_float32(prior):
 
     y = matrix.sum(1)
     assert_allclose(ik.solve(Product(20, 30), y, prior).x, 1, atol=0.01)
+
+
+def test_two_unknowns():
+    lines, baseline = ik.Part((2, 300), 0), ik.Part((2, 300), 1)
+    A = ik.Blur(np.hanning(11) / 5, 300) @ lines + baseline
+    truth = np.stack([10.0 * (np.arange(300) % 70 == 35), np.linspace(1, 2, 300) ** 2])
+    prior = (ik.L1(0.01) + ik.NonNegative()) @ lines + ik.Tikhonov(1e4, order=2) @ baseline
+    found = ik.solve(A, noisy(A @ truth, 0.01), prior)
+    assert found.converged and np.abs(found.x - truth).max() < 0.5

@@ -168,3 +168,52 @@ def test_command():
     assert found["time"][0] == "2024-03-31T23:59:50+00:00"
     assert_allclose(found["speed_mps"], np.hypot(7.095, 0.2225 * np.arange(20)), atol=0.08)
     assert (found["low_mps"] < found["speed_mps"]).all() and Path("speed-plot.png").exists()
+
+
+@pytest.mark.parametrize(("radius", "pace"), [(30, 10), (35, 14), (70, 25), (30, 18)])
+def test_circling_is_no_noise(radius, pace):
+    circle, (lat, lon) = radius * np.exp(1j * TIMES * pace / radius) / METRES, fixes(0 * EAST)
+    found = ik.tasks.speed(TIMES, lat + circle.imag, lon + circle.real).x
+    assert np.sqrt(np.mean((found - pace) ** 2)) < 0.1 * pace
+
+
+def test_a_take_off_after_a_long_wait():
+    rolling = (TIMES - 568).clip(0)
+    found = ik.tasks.speed(TIMES, *fixes(1.25 * rolling**2, 3.0)).x
+    assert np.abs(found - 2.5 * rolling).max() < 6 and found[:500].mean() < 0.1
+
+
+@pytest.mark.parametrize(("pace", "hold"), [(25, 5), (1.4, 5), (40, 3)])
+def test_a_logger_that_repeats_its_last_fix(pace, hold):
+    assert_allclose(
+        ik.tasks.speed(TIMES, 0 * TIMES, pace * (TIMES // hold * hold) / METRES).x, pace, rtol=0.01
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("time (µs),lat,lon\n0,1,1\n2000000,1,1", [0, 2]),
+        ("time,lat,lon\n06:00:10,1,1\n19:00:11,1,1", [0, 46801]),
+        ("time,lat,lon,source\n# note\n0,nan,1,interpolated\n3,1,1,gps", [0, 3]),
+        (
+            "time,utc_offset,lat,lon\n2024-03-31 01:59:59,+01:00,1,1\n"
+            "2024-03-31 03:00:00,+02:00,1,1",
+            [0, 1],
+        ),
+        (
+            "time,lat,lon\n" + "".join(f"{t},1,1\n" for t in np.r_[120050:120060, 120100:120110]),
+            range(20),
+        ),
+    ],
+)
+def test_times_that_could_be_misread(text, seconds):
+    Path("track.csv").write_text(text, "utf-8")
+    found = read_track("track.csv").times.seconds
+    assert_allclose(found - found[0], seconds)
+
+
+def test_hemispheres_and_headings_in_columns():
+    Path("track.csv").write_text("time,lat,N/S,lon,E/W,track\n0,33.1,S,70.5,W,90\n")
+    track = read_track("track.csv")
+    assert (track.lat, track.lon, track.segments) == (-33.1, -70.5, None)

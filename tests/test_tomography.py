@@ -166,3 +166,55 @@ def test_bad_input():
         ik.FanBeam((64, 64), [0], 40)
     with pytest.raises(ValueError, match="Radon or FanBeam"):
         ik.solve(ik.Identity(3), np.ones(3), solver=ik.FilteredBackProjection())
+
+
+@pytest.mark.parametrize("lost", [[], range(40, 44)])
+def test_an_axis_near_one_end(lost):
+    angles = np.delete(np.arange(0, 360, 2.0), lost)
+    y = noisy(ik.Radon(PHANTOM.shape, angles, 70, 14.3) @ PHANTOM, 0.05)
+    assert ik.tasks.find_axis(y, angles) == pytest.approx(14.3, abs=0.3)
+    assert (
+        psnr(ik.tasks.ct(y, angles, solver=ik.FilteredBackProjection()).x, PHANTOM[13:-13, 13:-13])
+        > 26
+    )
+    assert psnr(ik.tasks.ct(y, angles, ik.TV(1.0)).x, PHANTOM[13:-13, 13:-13]) > 28
+    fan = ik.FanBeam(PHANTOM.shape, angles, 150, 80, 25.0) @ PHANTOM
+    assert ik.tasks.find_axis(fan, angles, is_fan=True) == pytest.approx(25, abs=0.5)
+
+
+def test_an_offset_in_the_air_does_not_hide_the_axis():
+    angles = np.arange(0, 180, 6)
+    y = ik.Radon(PHANTOM.shape, angles, 140, 64.3) @ PHANTOM
+    assert ik.tasks.find_axis(y + 0.05 * y.max(), angles) == pytest.approx(64.3, abs=0.1)
+
+
+def test_repeated_fan_views_are_averaged():
+    once, thrice = (ik.FanBeam(PHANTOM.shape, np.arange(0, 360 * n, 4), 150) for n in (1, 3))
+    assert_allclose(
+        *(ik.solve(A, A @ PHANTOM, solver=ik.FilteredBackProjection()).x for A in (once, thrice)),
+        atol=1e-6,
+    )
+
+
+def test_a_dead_band_and_a_dark_view_are_filled_in():
+    integrals = write_scan("scan.h5")
+    with h5py.File("scan.h5", "r+") as file:
+        for name in "data", "data_white":
+            dark = file[f"exchange/{name}"][..., :9]
+            file[f"exchange/{name}"][..., :9] = np.random.default_rng(0).poisson(100, dark.shape)
+        file["exchange/data"][20] = 101
+    assert np.abs(read_scan("scan.h5").sinograms - integrals).max() < 0.25
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"angles": np.linspace(0, 3, 10)}, "radians"),
+        ({"center": 900}, "not among"),
+        ({"pitch": np.inf}, "pitch"),
+        ({"center": "auto"}, "number"),
+    ],
+)
+def test_senseless_geometry(options, words):
+    with pytest.raises(ValueError, match=words):
+        ik.tasks.ct(np.ones((10, 20)), **{"angles": np.arange(10) * 18} | options)

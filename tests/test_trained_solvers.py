@@ -12,7 +12,7 @@ STEPS = np.repeat(rng.random((220, 4)), 8, axis=1).astype("f4")
 TRUTH, DATA = STEPS[:20], noisy(A @ STEPS, 0.01)
 SOLVERS = {
     "direct": lambda A: ik.DirectNet(A, width=8),
-    "shared": lambda A: ik.Unrolled(A, 2, width=8),
+    "shared": lambda A: ik.Unrolled(A, np.int64(2), width=8),
     "per-step": lambda A: ik.Unrolled(A, 2, "per-step", 8),
     "regulariser": lambda A: ik.Unrolled(A, 4, "regulariser", 8),
     "dissipating": lambda A: ik.Dissipating(ik.DirectionNet(A, 1, 8)),
@@ -64,7 +64,8 @@ def test_the_learned_energy_falls_and_is_a_prior():
     found = ik.solve(A, y, solver=solver, callback=lambda _, x: path.append(energy(x)))
     assert (np.diff(path) < 0).all()
     assert found.history[-1].objective == pytest.approx(path[-1])
-    assert energy(ik.solve(A, y, solver.prior).x) <= path[-1] * 1.001
+    solver.save("solver.safetensors")
+    assert energy(ik.solve(A, y, ik.load("solver.safetensors").prior).x) <= path[-1] * 1.001
 
 
 @pytest.mark.parametrize("name", SOLVERS)
@@ -81,6 +82,8 @@ def test_the_learned_energy_falls_and_is_a_prior():
 def test_any_operator_can_be_trained_for(name, operator, device):
     solver, images = made(name, operator), rng.random((4, *operator.in_shape))
     ik.train_solver(solver, operator, plan(2, device=device), images=images, noise=0.01, batch=2)
+    solver.save("solver.safetensors")
+    solver = ik.load("solver.safetensors")
     y = (operator @ torch.tensor(images[0], device=device)).requires_grad_()
     x = ik.solve(operator, y, solver=solver, noise=0.01).x
     assert x.shape == operator.in_shape

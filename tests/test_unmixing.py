@@ -124,3 +124,23 @@ def test_bad_input():
         ik.tasks.unmix(np.where(np.arange(30) == 29, np.nan, CUBE), SPECTRA)
     with pytest.raises(ValueError, match="ask for fewer"):
         ik.tasks.unmix(CUBE, 6)
+
+
+@pytest.mark.parametrize("header", ["", "wl,a,b,river channel,d", "microns,band 1,band 2,c,d"])
+@pytest.mark.parametrize("wavelengths", [np.linspace(0.4, 2.5, 30), np.arange(30) * 10 + 400])
+def test_wavelengths_are_no_material(header, wavelengths):
+    table = np.column_stack([wavelengths, SPECTRA])
+    np.savetxt(
+        "spectra.csv", table if header else table.T, delimiter=",", header=header, comments=""
+    )
+    assert_allclose(read_endmembers("spectra.csv", 30), SPECTRA)
+
+
+def test_bad_bands_are_left_out():
+    write_envi("bip", 0)
+    np.memmap("cube.img", "<i2", shape=CUBE.shape)[..., 5] = 30_000
+    with open("cube.hdr", "a") as file:
+        file.write("bbl = {" + ",".join("10"[band == 5] for band in range(30)) + "}\n")
+    np.save("spectra.npy", SPECTRA)
+    run("unmix cube.hdr --endmembers spectra.npy -o shares.npy")
+    assert_allclose(np.load("shares.npy")[1:], SHARES[1:], atol=1e-3)

@@ -87,3 +87,9 @@ def account(found: "ik.Solution") -> str:
 def one_line(message: str) -> str:
     """An error as it is shown."""
     return f"invkit: {' '.join(message.split())}"
+
+
+def failure(source: Path, error: Exception) -> str:
+    """The line for an input that could not be done."""
+    message = str(error) if isinstance(error, ValueError | OSError) else repr(error)
+    return one_line(message if source.name in message else f"{source}: {message}")

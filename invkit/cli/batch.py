@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from invkit.cli.arguments import Decorator, one_line, require_output, with_options
+from invkit.cli.arguments import Decorator, failure, one_line, require_output, with_options
 
 Job = Callable[[Path, Path], str]
 """Reads its first argument, writes the second last of all, and returns what there is to say."""
@@ -75,7 +75,7 @@ class Batch:
             folder.mkdir(exist_ok=True)
         require_output(written, *self.inputs, *also_read)
         if is_many and not self.force:
-            finished = {output for source, output in pairs if _is_finished(source, output)}
+            finished = {output for _, output in pairs if output.exists()}
             for output in sorted(finished):
                 click.echo(f"skipped {output}: it is there already; --force redoes it")
             pairs = [pair for pair in pairs if pair[1] not in finished]
@@ -112,10 +112,6 @@ def companion(output: Path, ending: str) -> Path:
     return output.with_name(output.stem + ending)
 
 
-def _is_finished(source: Path, output: Path) -> bool:
-    return source.exists() and output.exists() and output.stat().st_mtime >= source.stat().st_mtime
-
-
 def _attempt(job: Job, source: Path, output: Path) -> tuple[bool, str]:
     from invkit import progress
 
@@ -126,9 +122,8 @@ def _attempt(job: Job, source: Path, output: Path) -> tuple[bool, str]:
             )
         with progress.shown(source.name):
             return True, f"wrote {output}: {job(source, output)}"
-    except (ValueError, OSError, MemoryError) as error:
-        message = str(error) or "there is not enough memory"
-        return False, one_line(message if source.name in message else f"{source}: {message}")
+    except Exception as error:  # Whatever one file does, the others go on.
+        return False, failure(source, error)
 
 
 def _on_cluster(

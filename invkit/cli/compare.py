@@ -10,9 +10,9 @@ from invkit.cli.arguments import (
     DEVICE,
     EXISTING_FILE,
     NEW_FILE,
+    failure,
     named_prior,
     on_device,
-    one_line,
     require_output,
 )
 
@@ -68,6 +68,8 @@ def compare(
     require_output(output, psf, *images)
     if output.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"cannot write {output}: the report is a page, so end the name in .html")
+    if psf and problem not in (None, "deblur"):
+        raise ValueError(f"--psf is for deblurring, but --problem is {problem}")
     kernel = prepare_psf(np.atleast_3d(read_image(psf).pixels).mean(-1) if psf else np.eye(9))
     chosen = {name: _method(name) for name in methods or _METHODS[:4]}
     comparisons, rng = {}, np.random.default_rng(0)
@@ -86,10 +88,8 @@ def compare(
                 comparisons[path.name if path.name not in comparisons else str(path)] = ik.compare(
                     A, on_device(y, device), chosen, truth
                 )
-        except ValueError as error:
-            click.echo(
-                one_line(str(error) if path.name in str(error) else f"{path}: {error}"), err=True
-            )
+        except Exception as error:  # Whatever one file does, the others go on.
+            click.echo(failure(path, error), err=True)
     if comparisons:
         ik.save_report(comparisons, output)
         click.echo(f"{aligned(table(list(comparisons.values())))}\nwrote {output}")

@@ -65,17 +65,18 @@ def _ct(
 ) -> str:
     import numpy as np
 
-    from invkit.arrays import require_finite, to_numpy
+    from invkit.arrays import to_numpy
     from invkit.io.images import Picture, require_size, require_writable, write_image
+    from invkit.operators.tomography import require_placing
 
     sinograms, degrees = _read(source, slice(*rows or [None]), angles, arc)
+    require_placing(center, options["pitch"])
     side = size or max(1, round(sinograms.shape[-1] * options["pitch"]))
     shape = (side, side) if len(sinograms) == 1 else (len(sinograms), side, side)
     require_size(shape, "; choose some --rows")
     keeps_values = output.suffix.lower() in (".tif", ".tiff", ".npy")
     like = Picture(np.broadcast_to(np.float32(0) if keeps_values else np.uint8(0), shape))
     require_writable(output, like)
-    require_finite(on_device(sinograms, "cpu"), "the sinogram")
     if center is None:
         center = ik.tasks.find_axis(sinograms, degrees, is_fan=options["distance"] is not None)
     if prior == "fbp":
@@ -89,8 +90,11 @@ def _ct(
         None,
     )
     for first in range(0, len(x), group):
-        views = on_device(sinograms[first : first + group, ::every], device)
-        found = ik.tasks.ct(views, degrees[::every], center=center, shape=(side, side), **options)
+        views: Any = sinograms[first : first + group, ::every]
+        views = views if device == "cpu" else on_device(views, device)
+        found = ik.tasks.ct(
+            views, degrees[::every], center=center, shape=(size, size) if size else None, **options
+        )
         x[first : first + group] = to_numpy(found.x)
         worst = worst if worst and worst.converged is False else found
     assert worst is not None
@@ -122,10 +126,8 @@ def _read(
         degrees = np.squeeze(
             read_array(angles) if angles.suffix.lower() == ".npy" else read_table(angles).values
         )
-        if degrees.size > 2 and np.abs(degrees).max() <= 2 * np.pi + 1e-3:
-            raise ValueError(f"the angles in {angles} look like radians; give them in degrees")
-    elif arc or degrees is None:
-        degrees = np.arange(views) * (arc or 180) / views
+    elif arc is not None or degrees is None:
+        degrees = np.arange(views) * (180 if arc is None else arc) / views
     if degrees.shape != (views,) or not len(scan.sinograms):
         raise ValueError(
             f"it has {len(scan.sinograms)} slice(s) of {views} views, and the angles have shape "

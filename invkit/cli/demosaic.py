@@ -38,6 +38,13 @@ _SENSOR = ("pattern", "black", "white", "white_balance")
 @click.option(
     "--srgb/--linear", default=None, help="The output's curve.  [default: sRGB for camera files]"
 )
+@click.option(
+    "--shape",
+    type=click.IntRange(min=1),
+    nargs=2,
+    metavar="H W",
+    help="For a dump without a header.",
+)
 def demosaic(**options: Any) -> None:
     """Make colour pictures of Bayer mosaics: TIFF, PNG, .npy or a camera's raw files."""
     Batch.taken_from(options).run(
@@ -46,47 +53,58 @@ def demosaic(**options: Any) -> None:
 
 
 def _demosaic(
-    source: Path, output: Path, noise: float | None, srgb: bool | None, device: str, **options: Any
+    source: Path,
+    output: Path,
+    noise: float | None,
+    srgb: bool | None,
+    shape: tuple[int, int] | None,
+    device: str,
+    **options: Any,
 ) -> str:
     import numpy as np
 
     from invkit.arrays import to_numpy
-    from invkit.io.camera_raw import read_raw
+    from invkit.io.camera_raw import read_dump, read_raw
     from invkit.io.images import SUFFIXES, Picture, require_writable, turn_upright
 
     sensor = {name: value for name in _SENSOR if (value := options.pop(name)) is not None}
-    frame = None if source.suffix.lower() in SUFFIXES else read_raw(source)
-    if frame is None:
-        mosaic, orientation = _read_mosaic(source)
-    else:
+    frame = None if shape or source.suffix.lower() in SUFFIXES else read_raw(source)
+    if frame:
         sensor = {name: getattr(frame, name) for name in _SENSOR} | sensor
-        depth = (
-            np.uint16 if output.suffix.lower() in (".png", ".tif", ".tiff", ".npy") else np.uint8
-        )
-        mosaic, orientation = Picture(frame.mosaic), frame.orientation
-    dtype = mosaic.pixels.dtype if frame is None else np.dtype(depth)
-    alpha = None if mosaic.alpha is None else turn_upright(mosaic.alpha, orientation, False)
-    like = Picture(np.zeros((1, 1, 3), dtype), True, alpha)
+        mosaic = Picture(frame.mosaic, orientation=frame.orientation)
+    else:
+        mosaic = Picture(read_dump(source, shape)) if shape else _read_mosaic(source)
+    is_shallow = frame and lossless_suffix(output) != output.suffix
+    dtype = np.dtype(np.uint8) if is_shallow else mosaic.pixels.dtype
+    alpha = None if mosaic.alpha is None else turn_upright(mosaic.alpha, mosaic.orientation, False)
+    like = Picture(np.broadcast_to(np.zeros((), dtype), (*mosaic.pixels.shape, 3)), True, alpha)
     require_writable(output, like)
-    found = ik.tasks.demosaic(
-        on_device(mosaic.pixels, device), prior=chosen_prior(**options), noise=noise, **sensor
-    )
-    x, top = to_numpy(found.x), np.iinfo(dtype.str).max if dtype.kind in "iu" else 1
+    top = _output_white(dtype, sensor.get("white"))
+    if srgb and "white" not in sensor and mosaic.pixels.max() > 1.5 * top:
+        raise ValueError("--srgb needs to know which value is white; give --white")
+
+    raw = on_device(mosaic.pixels, device)
+    found = ik.tasks.demosaic(raw, prior=chosen_prior(**options), noise=noise, **sensor)
+    x = to_numpy(found.x)
     if "white" in sensor:
-        x = x * float(
-            top
-            / (
-                (sensor["white"] - np.max(sensor.get("black", 0)))
-                * min(sensor.get("white_balance", [1]))
-            )
-        )
+        span = sensor["white"] - np.max(sensor.get("black", 0))
+        x = x * float(top / span / min(sensor.get("white_balance", [1])))
     x = x if frame is None else x @ frame.to_srgb.T.astype(x.dtype)
     if srgb or (srgb is None and frame):
         x = top * _srgb_curve(x / top)
-    return save(output, replace(found, x=turn_upright(x, orientation, True)), like)
+    return save(output, replace(found, x=turn_upright(x, mosaic.orientation, True)), like)
 
 
-def _read_mosaic(source: Path) -> tuple["Picture", int]:
+def _output_white(dtype: "np.dtype", white: float | None) -> float:
+    """Wide integers have no white of their own, and keep the sensor's."""
+    import numpy as np
+
+    if dtype.kind == "f":
+        return 1
+    return np.iinfo(dtype.str).max if dtype.itemsize <= 2 else white or 1
+
+
+def _read_mosaic(source: Path) -> "Picture":
     """As the sensor saw it, since turning it upright would change the pattern."""
     from invkit.io.images import read_image
 
@@ -97,7 +115,7 @@ def _read_mosaic(source: Path) -> tuple["Picture", int]:
         if not (is_grey or ((picture.pixels != 0).sum(-1) <= 1).all()):
             raise ValueError(f"{source} has colours already; a mosaic has one value a pixel")
         picture = replace(picture, pixels=picture.pixels.max(-1), has_colours=False)
-    return picture, picture.orientation
+    return picture
 
 
 def _srgb_curve(linear: "np.ndarray") -> "np.ndarray":

@@ -130,6 +130,7 @@ def _rebuild(
     import numpy as np
 
     from invkit.io.images import Picture, require_writable, write_image
+    from invkit.io.previews import stretched
     from invkit.io.readings import read_index, read_readings
 
     if (index or grid) and (size or count or order or (index and grid) or (grid and paired)):
@@ -163,7 +164,7 @@ def _rebuild(
         options["solver"] = ik.load(model)
     found = ik.tasks.single_pixel(A, on_device(y.astype(np.float32), device), **options)
     x = found.x.numpy(force=True)
-    x = x if keeps_values else 255 * (x - x.min()) / (np.ptp(x) or 1)
+    x = x if keeps_values else 255 * stretched(x)
     write_image(output, x, like)
     level = np.mean(np.asarray(found.noise)) * root_size
     sizes = f"{A.out_shape[0]} patterns, {values.shape[1]} channel(s)"

@@ -34,6 +34,8 @@ def unmix(**options: Any) -> None:
     from invkit.io.cubes import envi_files
 
     batch = Batch.taken_from(options)
+    if options["weight"] is not None and not options["prior"]:
+        raise ValueError("--weight is that of a prior; give --prior too")
     if options["endmembers"] and options["count"]:
         raise ValueError("--count is for finding endmembers, but --endmembers gives them")
     read = [
@@ -66,17 +68,24 @@ def _unmix(
     if output.suffix.lower() not in (".npy", ".tif", ".tiff"):
         raise ValueError(f"cannot write {output}: abundances need .npy or .tif")
     cube = read_cube(source)
-    is_blank = np.isnan(cube).all(-1)
-    if is_blank.any() and not is_blank.all():
+    spectra = read_endmembers(endmembers, cube.shape[-1]) if endmembers else None
+    is_used = np.isnan(cube).mean((0, 1)) < max(0.5, np.isnan(cube).mean((0, 1)).min() + 0.01)
+    cube = cube if is_used.all() else cube[..., is_used]
+    is_blank = np.isnan(cube).any(-1) | ~cube.any(-1)
+    if is_blank.all():
+        raise ValueError("no pixel has data in all of its bands")
+    if is_blank.any():
         cube[is_blank] = cube[~is_blank].mean(0)
-    spectra = read_endmembers(endmembers, cube.shape[-1]) if endmembers else count
+    given = count if spectra is None else spectra[is_used]
     found = ik.tasks.unmix(
         on_device(cube, device),
-        spectra,
+        given,
         prior and named_prior(prior, weight),
         brightness=brightness,
     )
-    shares, spectra = to_numpy(found.x).astype(np.float32), to_numpy(found.endmembers)
+    shares = to_numpy(found.x).astype(np.float32)
+    spectra = np.full((len(is_used), shares.shape[-1]), np.nan)
+    spectra[is_used] = to_numpy(found.endmembers)
     shares[is_blank] = np.nan
     save_figure(abundance_maps(shares, spectra), companion(output, _MAPS))
     if not endmembers:

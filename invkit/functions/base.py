@@ -71,7 +71,7 @@ class Term(Batched):
         """Whether `prox` is available: the operator's rows must be orthogonal and equally long."""
         operator = self.operator
         is_whole = operator.measured is None or self.function.is_separable
-        return operator.row_gain is not None and is_whole and self.function.is_convex
+        return operator.row_gain is not None and is_whole and self.function.has_prox
 
     def value(self, x: Tensor) -> Tensor:
         """The value for each item, with any slight breach of a constraint forgiven."""
@@ -165,6 +165,7 @@ class Function(Prior, Batched):
     centre: Tensor | None = None
     is_separable = False
     is_convex = True
+    has_prox = True
     per_item: ClassVar[tuple[str, ...]] = ("centre",)
 
     def value(self, z: Tensor) -> Tensor:

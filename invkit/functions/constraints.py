@@ -177,7 +177,9 @@ class Ball(Constraint):
     def project(self, z: Tensor) -> Tensor:
         if {len(self.around), len(self.radius)} - {1, len(z)}:
             raise ValueError(f"around and radius must be given once, or for each of {len(z)} items")
-        around = self.around.to(z)
+        if self.around.device != z.device:
+            self.around, self.radius = self.around.to(z.device), self.radius.to(z.device)
+        around = self.around.to(z.dtype)
         offset = z - around
         squared = dot(offset, offset)
         # From the very middle, any way out is as short as any other.
@@ -191,6 +193,8 @@ class Ball(Constraint):
 
 class Sphere(Ball):
     """``|x - around| == radius``: exactly so much noise removed. It is not convex."""
+
+    is_convex = False
 
     def _reach(self, length: Tensor) -> Tensor:
         return self.radius.to(length)
@@ -209,6 +213,9 @@ class Near(Function):
     constraint: Constraint
     per_item = ("constraint",)
     curvature = 1.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "is_convex", getattr(self.constraint, "is_convex", True))
 
     def terms(self, domain: Domain) -> list[Term]:
         return [Term.of(Near(_placed(self.constraint, domain)), domain.identity())]

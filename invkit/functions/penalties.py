@@ -81,7 +81,7 @@ class LogSquares(Function):
     centre: Tensor | None = None
     per_item = ("scale", "centre")
     curvature = 1.0
-    is_convex = False
+    is_convex = has_prox = False
     is_separable = True
 
     def value(self, z: Tensor) -> Tensor:
@@ -158,6 +158,7 @@ class Partial(Function):
         object.__setattr__(self, "centre", self.function.centre)
         object.__setattr__(self, "curvature", self.function.curvature)
         object.__setattr__(self, "is_convex", self.function.is_convex)
+        object.__setattr__(self, "has_prox", self.function.has_prox)
 
     def value(self, z: Tensor) -> Tensor:
         return self.function.value(z - self.offset(z) * ~self.counted)

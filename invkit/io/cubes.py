@@ -1,6 +1,7 @@
-"""Hyperspectral cubes and their endmembers, in MATLAB, NumPy, TIFF, ENVI and CSV files."""
+"""Hyperspectral cubes and their endmembers, in MATLAB, NumPy, ENVI and CSV files."""
 
 import math
+import re
 import warnings
 from pathlib import Path
 
@@ -8,20 +9,12 @@ import h5py
 import numpy as np
 import scipy.io
 
-from invkit.io.files import FilePath
+from invkit.io.files import FilePath, reading
 from invkit.io.images import read_array, require_size
 from invkit.io.tables import read_table
 
-_AXIS_NAMES = (
-    "wavelength",
-    "wavelengths",
-    "band",
-    "bands",
-    "nm",
-    "um",
-    "lambda",
-    "index",
-    "channel",
+_NO_MATERIAL = re.compile(
+    r"(wave ?(length|number)s?|wv?l|lambda|bands?|channel|index|fwhm|nm|um|microns?)( in)?( .?m)?"
 )
 
 
@@ -31,10 +24,8 @@ def read_cube(path: FilePath) -> np.ndarray:
     if path.suffix.lower() == ".npy":
         cube = read_array(path)
     else:
-        try:
+        with reading(path, "a cube"):
             cube = _mat_cube(_mat_variables(path)) if path.suffix.lower() == ".mat" else _envi(path)
-        except (OSError, EOFError, ValueError, scipy.io.matlab.MatReadError) as error:
-            raise ValueError(f"cannot read {path} as a cube: {error}") from error
     if cube.ndim != 3:
         raise ValueError(f"{path} has shape {cube.shape}, but a cube is (H, W, bands)")
     return cube
@@ -52,10 +43,8 @@ def read_endmembers(path: FilePath, bands: int) -> np.ndarray:
     """Spectra as the columns of a (bands, k) array, whichever way the file holds them."""
     suffix = Path(path).suffix.lower()
     if suffix == ".mat":
-        try:
+        with reading(path, "endmembers"):
             stored = _mat_variables(Path(path))
-        except (OSError, ValueError, scipy.io.matlab.MatReadError) as error:
-            raise ValueError(f"cannot read {path}: {error}") from error
         found = {
             n: v
             for n, v in stored.items()
@@ -69,17 +58,33 @@ def read_endmembers(path: FilePath, bands: int) -> np.ndarray:
     elif suffix == ".npy":
         spectra = read_array(path)
     else:
-        table = read_table(path)
-        spectra = np.delete(table.values, table.columns(*_AXIS_NAMES), axis=1)
-        if (
-            len(spectra) == bands
-            and (np.diff(spectra[:, 0]) > 0).all()
-            and spectra[-1, 0] > 20 * np.abs(spectra[:, 1:]).max(initial=0) > 0
-        ):
-            spectra = spectra[:, 1:]  # Wavelengths without a name.
+        spectra = _table_spectra(path, bands)
     if spectra.ndim != 2 or bands not in spectra.shape:
         raise ValueError(f"{path} has shape {spectra.shape}, but the cube has {bands} bands")
     return spectra if len(spectra) == bands else spectra.T
+
+
+def _table_spectra(path: FilePath, bands: int) -> np.ndarray:
+    """The columns, or else the rows, but for those that list the bands themselves."""
+    table = read_table(path)
+    is_upright = len(table.values) == bands
+    spectra, names = (table.values, table.names) if is_upright else (table.values.T, [])
+    if len(spectra) != bands:
+        return table.values
+    if named := [n for n, words in enumerate(names) if _NO_MATERIAL.fullmatch(" ".join(words))]:
+        # Materials may be called band 1, band 2 and so on; the bands' own columns are alone.
+        alone = [n for n in named if names.count(names[n]) == 1]
+        return np.delete(spectra, alone, axis=1)
+    steps = np.diff(spectra[:, 0])
+    is_even = (
+        bands > 7 and steps.all() and np.mean(np.abs(steps / np.median(steps) - 1) < 0.3) > 0.8
+    )
+    if is_even and names and names[0]:
+        raise ValueError(
+            f"the column {' '.join(names[0])!r} of {path} rises as evenly as wavelengths do; name "
+            "it wavelength, or put a column of wavelengths before it"
+        )
+    return spectra[:, 1:] if is_even else spectra
 
 
 def _mat_variables(path: Path) -> dict[str, np.ndarray]:
@@ -130,6 +135,14 @@ def _envi(path: Path) -> np.ndarray:
         stored = image.open_memmap(interleave="bip")
     except (SpyException, KeyError, AttributeError, TypeError) as error:
         raise ValueError(f"its header does not describe a cube that is there: {error}") from error
+    if np.shape(stored) != image.shape:
+        raise ValueError(f"its data file is too short for the shape {image.shape}")
     cube = np.array(stored, np.result_type(stored.dtype.newbyteorder("="), np.float32))
-    cube[(cube == float(image.metadata.get("data ignore value", "nan"))).all(-1)] = np.nan
-    return cube / image.scale_factor
+
+    def listed(key: str, default: float) -> np.ndarray:
+        return np.array(image.metadata.get(key, default), cube.dtype)
+
+    cube[(cube == listed("data ignore value", np.nan)) | (listed("bbl", 1) == 0)] = np.nan
+    return (
+        cube * listed("data gain values", 1) + listed("data offset values", 0)
+    ) / image.scale_factor

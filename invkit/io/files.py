@@ -1,4 +1,4 @@
-"""Writing files so that an interrupted run never leaves half of one."""
+"""Writing files so that none is left half done, and naming those that cannot be read."""
 
 import tempfile
 from collections.abc import Iterator
@@ -19,3 +19,12 @@ def atomic_write(path: FilePath) -> Iterator[Path]:
         scratch = Path(folder, path.name)
         yield scratch
         scratch.replace(path)
+
+
+@contextmanager
+def reading(path: FilePath, kind: str) -> Iterator[None]:
+    """Turn a failure into a ValueError that names the file: libraries raise anything at damage."""
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(f"cannot read {path} as {kind}: {error}") from error

@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
-from invkit.io.files import FilePath, atomic_write
+from invkit.io.files import FilePath, atomic_write, reading
 
 MOST_VALUES = 2**29
 _PNG_HEADER_BYTES = 33
@@ -54,10 +54,8 @@ def read_image(path: FilePath) -> Picture:
     """Read a picture or a volume of at most `MOST_VALUES` values."""
     path = Path(path)
     read = {".npy": _read_array, **dict.fromkeys(_TIFF, _read_tiff)}.get(path.suffix.lower())
-    try:
+    with reading(path, "an image"):
         return (read or _read_photo)(path)
-    except (OSError, EOFError, ValueError, RuntimeError, Image.DecompressionBombError) as error:
-        raise ValueError(f"cannot read {path} as an image: {error}") from error
 
 
 def require_size(shape: tuple[int, ...], remedy: str = "") -> None:
@@ -70,12 +68,10 @@ def require_size(shape: tuple[int, ...], remedy: str = "") -> None:
 
 def read_array(path: FilePath) -> np.ndarray:
     """The real numbers of a ``.npy`` file."""
-    try:
+    with reading(path, "an array"):
         stored = np.lib.format.open_memmap(path, "r")
         require_size(stored.shape)
         return _assemble(np.array(stored), has_samples=False).pixels
-    except (EOFError, ValueError) as error:
-        raise ValueError(f"cannot read {path} as an array: {error}") from error
 
 
 def _read_array(path: Path) -> Picture:
@@ -95,11 +91,22 @@ def _read_tiff(path: Path) -> Picture:
         has_samples = "S" in series.axes
         values = series.asarray()
         values = np.moveaxis(values, series.axes.index("S"), -1) if has_samples else values
+        if page.extrasamples[:1] == (tifffile.EXTRASAMPLE.ASSOCALPHA,):
+            values = _without_premultiplication(values)
         return _assemble(values, has_samples, page.tags.valueof("Orientation", 1), page.iccprofile)
 
 
+def _without_premultiplication(values: np.ndarray) -> np.ndarray:
+    is_whole, alpha = values.dtype.kind in "iu", values[..., -1:]
+    opaque = np.iinfo(values.dtype).max if is_whole else 1
+    colours = values[..., :-1] * (opaque / np.where(alpha > 0, alpha, opaque))
+    colours = np.rint(colours).clip(max=opaque) if is_whole else colours
+    return np.concatenate([colours.astype(values.dtype), alpha], axis=-1)
+
+
 def _read_photo(path: Path) -> Picture:
-    with Image.open(path) as image:
+    # Given a name, Pillow maps some TIFF files into memory, and then ignores their orientation.
+    with path.open("rb") as file, Image.open(file) as image:
         require_size((*image.size, len(image.getbands())))
         if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:  # MPO adds only previews.
             raise ValueError("it has several frames; save one, or a grey TIFF stack")

@@ -8,7 +8,7 @@ import jpeglib
 import numpy as np
 from PIL import ExifTags, Image
 
-from invkit.io.files import FilePath
+from invkit.io.files import FilePath, reading
 from invkit.io.images import Picture, read_image
 
 # jpeglib keeps its state in globals.
@@ -46,7 +46,7 @@ class Jpeg:
 
 def read_jpeg(path: FilePath) -> Jpeg:
     """Read a baseline, progressive or arithmetic-coded file of 8 bits."""
-    # Decoding it first refuses what is too large or damaged, which libjpeg would fill with grey.
+    # Decoding it first refuses what is too large or cut short, which libjpeg would fill with grey.
     plain = read_image(path)
     with Image.open(path) as image:
         if image.format not in ("JPEG", "MPO"):
@@ -54,13 +54,10 @@ def read_jpeg(path: FilePath) -> Jpeg:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         profile = image.info.get("icc_profile")
         is_ycck = image.mode == "CMYK" and image.info.get("adobe_transform") == 2
-    try:
-        with _LOCK, jpeglib.version("turbo210"):
-            file = jpeglib.read_dct(str(Path(path)))
-            stored = [file.Y, file.Cb, file.Cr, file.K][: file.num_components]
-            tables = [file.qt[number] for number in file.quant_tbl_no[: len(stored)]]
-    except (OSError, ValueError, IndexError) as error:
-        raise ValueError(f"cannot read the coefficients of {path}: {error}") from error
+    with reading(path, "JPEG coefficients"), _LOCK, jpeglib.version("turbo210"):
+        file = jpeglib.read_dct(str(Path(path)))
+        stored = [file.Y, file.Cb, file.Cr, file.K][: file.num_components]
+        tables = [file.qt[number] for number in file.quant_tbl_no[: len(stored)]]
     samples = np.reshape(file.samp_factor, (-1, 2))[: len(stored)]
     cells, rest = np.divmod(samples.max(0), samples)
     if rest.any():

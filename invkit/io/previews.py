@@ -14,6 +14,12 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
+def stretched(values: np.ndarray, like: np.ndarray | None = None) -> np.ndarray:
+    """With the range of `like`, by default their own, as 0 to 1."""
+    like = values if like is None else like
+    return ((values - like.min()) / (np.ptp(like) or 1)).clip(0, 1)
+
+
 def picture_uri(shares: np.ndarray, longest: int) -> str:
     """A PNG of (H, W) or (H, W, 3) values from 0 to 1, shrunk if a side is above `longest`."""
     image = Image.fromarray(np.rint(255 * np.nan_to_num(shares).clip(0, 1)).astype(np.uint8))
@@ -32,7 +38,7 @@ def summary_html(x: np.ndarray, facts: Mapping[str, object]) -> str:
     preview = ""
     if x.ndim >= 2 and x.shape[2:] in ((), (3,)) and min(x.shape[:2]) > 4:
         values = (np.abs(x) if np.iscomplexobj(x) else x).astype(float)
-        uri = picture_uri((values - values.min()) / (np.ptp(values) or 1), 384)
+        uri = picture_uri(stretched(values), 384)
         style = "min-width:160px;image-rendering:pixelated"
         preview = f'<img alt="the estimate" src="{uri}" style="{style}">'
     style = "display:flex;gap:1em;align-items:start"

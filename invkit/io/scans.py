@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import scipy.ndimage
 
-from invkit.io.files import FilePath
+from invkit.io.files import FilePath, reading
 from invkit.io.images import require_size
 
 SUFFIXES = (".h5", ".hdf5", ".hdf", ".nxs")
@@ -28,11 +28,8 @@ def read_scan(path: FilePath, rows: slice = slice(None)) -> Scan:
 
     A scan without flat fields is taken to hold line integrals already.
     """
-    try:
-        with h5py.File(path, "r") as file:
-            return _read(file, rows)
-    except (OSError, ValueError, TypeError) as error:
-        raise ValueError(f"cannot read {path} as a Data Exchange scan: {error}") from error
+    with reading(path, "a Data Exchange scan"), h5py.File(path, "r") as file:
+        return _read(file, rows)
 
 
 def _read(file: h5py.File, rows: slice) -> Scan:
@@ -73,14 +70,23 @@ def _frames(stored: h5py.Dataset, rows: slice) -> np.ndarray:
 
 def _line_integrals(counts: np.ndarray, white: np.ndarray, dark: np.ndarray) -> np.ndarray:
     gain = np.nan_to_num(white - dark, posinf=0)
-    is_dead = gain <= _DEAD_GAIN * scipy.ndimage.median_filter(gain, (1, 1, 15)).clip(0)
+    nearby, usual = (
+        scipy.ndimage.median_filter(gain, (1, 1, 15)),
+        np.median(gain, (1, 2), keepdims=True),
+    )
+    is_dead = gain <= _DEAD_GAIN * np.maximum(nearby, _DEAD_GAIN * usual).clip(0)
     transmission = (counts - dark) / np.where(is_dead, 1, gain)
     # A real detector has noise, so a pixel that never changes is stuck; in a simulation it is air.
-    is_stuck = (np.ptp(counts, axis=1, keepdims=True) == 0) & (counts.shape[1] > 2)
+    is_stuck = np.mean(np.diff(counts, axis=1, prepend=-1) == 0, 1, keepdims=True) > 0.8
     is_stuck &= ~scipy.ndimage.binary_opening(is_stuck, np.ones((1, 1, 8)))
     is_stuck &= np.abs(transmission[:, :1] - 1) > 1e-6
     integrals = -np.log(transmission.clip(_LEAST_TRANSMISSION))
     is_lost = is_dead | is_stuck | ~np.isfinite(integrals) | (transmission <= 0)
+    # A view that was taken with the beam off is stood in for by the nearest that was not.
+    light = np.quantile(np.where(is_lost, 0, transmission), 0.8, axis=(0, 2))
+    if len(lit := np.flatnonzero(light > _DEAD_GAIN**2 * np.median(light))) not in (0, len(light)):
+        nearest = lit[np.abs(lit - np.arange(len(light))[:, None]).argmin(1)]
+        integrals, is_lost = integrals[:, nearest], is_lost[:, nearest]
     places = np.arange(counts.shape[-1])
     for row, view in zip(*np.nonzero(is_lost.any(-1)), strict=True):
         line, lost = integrals[row, view], is_lost[row, view]

@@ -7,7 +7,8 @@ from invkit.io.files import FilePath
 from invkit.io.images import Picture, read_image
 
 _SAME_COLOUR = 48
-_LEAST_SHARE = 0.02
+_LEAST_SHARE = 0.15
+_FURTHEST_NAMED = 210
 
 
 def read_scribbles(path: FilePath, photo: Picture, object_colour: str | None = None) -> np.ndarray:
@@ -27,19 +28,26 @@ def read_scribbles(path: FilePath, photo: Picture, object_colour: str | None = N
         if labels.max() == 2 and np.isin(labels, (0, 1, 2)).all() and (flat == flat[..., :1]).all():
             return flat[..., 0].astype(np.uint8)
     rgb = _as_rgb(strokes)
-    is_marked = _marked(rgb, strokes, photo)
-    colours = _two_colours(rgb[is_marked], path)
+    is_marked, ground = _marked(rgb, strokes, photo)
+    marked = rgb[is_marked]
+    colours = _two_colours(marked, np.broadcast_to(ground, rgb.shape)[is_marked], path)
     names = " and ".join("#{:02x}{:02x}{:02x}".format(*colour) for colour in colours)
     if object_colour is None:
         raise ValueError(f"{path} has strokes in {names}; say which is the object with --object")
-    misses = np.linalg.norm(colours - _parse_colour(object_colour), axis=1)
-    if misses.min() > 0.7 * misses.max():
+    misses = np.linalg.norm(_vivid(colours) - _vivid(_parse_colour(object_colour)), axis=1)
+    if misses.min() > min(0.7 * misses.max(), _FURTHEST_NAMED):
         raise ValueError(f"{object_colour!r} is not clearly one of the strokes' colours, {names}")
-    labels = np.zeros(is_marked.shape, np.uint8)
     # Soft edges of a brush are neither colour, and stay unmarked.
-    for colour, label in zip(colours[misses.argsort()], (2, 1), strict=True):
-        labels[is_marked & (np.abs(rgb - colour).max(-1) <= _SAME_COLOUR)] = label
+    is_like = np.abs(marked[:, None] - colours[misses.argsort()]).max(-1) <= _SAME_COLOUR
+    labels = np.zeros(is_marked.shape, np.uint8)
+    labels[is_marked] = np.select(list(is_like.T), [2, 1])
     return labels
+
+
+def _vivid(colours: np.ndarray) -> np.ndarray:
+    """At full brightness unless nearly black, since "green" names every shade of it."""
+    brightest = colours.max(-1, keepdims=True)
+    return colours * np.where(brightest > 100, 255 / brightest.clip(1), 1)
 
 
 def _palette_indices(path: FilePath, object_colour: str | None) -> list[np.ndarray]:
@@ -58,33 +66,44 @@ def _as_rgb(picture: Picture) -> np.ndarray:
     return np.broadcast_to(np.rint(pixels * (255 / white)).astype(np.int16), (*pixels.shape[:2], 3))
 
 
-def _marked(rgb: np.ndarray, strokes: Picture, photo: Picture) -> np.ndarray:
+def _marked(rgb: np.ndarray, strokes: Picture, photo: Picture) -> tuple[np.ndarray, np.ndarray]:
+    """Where the strokes are, and what they were drawn on."""
     if (
         strokes.alpha is not None
         and (is_solid := strokes.alpha > strokes.alpha.max() / 2).mean() < 0.8
     ):
-        return is_solid
+        return is_solid, np.full(3, 128)
     grounds = np.median(rgb[::3, ::3], axis=(0, 1)), _as_rgb(photo)
-    return min((np.abs(rgb - ground).max(-1) > _SAME_COLOUR for ground in grounds), key=np.sum)
+    found = [(np.abs(rgb - ground).max(-1) > _SAME_COLOUR, ground) for ground in grounds]
+    return min(found, key=lambda pair: pair[0].sum())
 
 
-def _two_colours(marked: np.ndarray, path: FilePath) -> np.ndarray:
-    """The commonest colour, and the commonest that is unlike it."""
+def _two_colours(marked: np.ndarray, ground: np.ndarray, path: FilePath) -> np.ndarray:
+    """The commonest colour, and the commonest that is no blend of it with the ground or black."""
     found: list[np.ndarray] = []
-    rest = marked
-    while len(rest) and len(found) < 3:
-        codes = (rest // 8) @ [1024, 32, 1]
-        is_usual = codes == np.bincount(codes).argmax()
-        if len(found) == 2 and is_usual.sum() < max(_LEAST_SHARE * len(marked), 0.3 * len(rest)):
-            break
-        found.append(np.median(rest[is_usual], axis=0).astype(int))
-        rest = rest[np.abs(rest - found[-1]).max(-1) > _SAME_COLOUR]
+    rest, under = marked.astype(float), ground.astype(float)
+    while len(rest) > _LEAST_SHARE * len(marked) * (len(found) == 2) and len(found) < 3:
+        # Blends are weaker than the paint itself, which is looked for among the stronger half.
+        strength = np.abs(rest - under).sum(1)
+        strong = rest[strength >= np.median(strength)]
+        codes = (strong // 16) @ [256, 16, 1]
+        colour = np.median(strong[codes == np.bincount(codes.astype(int)).argmax()], axis=0)
+        found.append(colour.astype(int))
+        is_other = _distance_from_blends(rest, colour, under) > _SAME_COLOUR
+        is_other &= _distance_from_blends(rest, colour, 0.55 * colour) > _SAME_COLOUR
+        rest, under = rest[is_other], under[is_other]
     if len(found) != 2:
         raise ValueError(
-            f"{path} must hold the labels 0, 1 and 2, or strokes of two colours; found "
-            f"{'more' if len(found) > 2 else len(found)} colour(s)"
+            f"{path} must hold the labels 0, 1 and 2, or strokes of two clear colours; found "
+            f"{'more' if len(found) > 2 else len(found)}. Thin strokes need PNG, not JPEG"
         )
     return np.array(found)
+
+
+def _distance_from_blends(colours: np.ndarray, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    way = other - one
+    shares = ((colours - one) * way).sum(-1) / (way * way).sum(-1).clip(1)
+    return np.abs(colours - one - shares.clip(0, 1)[:, None] * way).max(-1)
 
 
 def _parse_colour(text: str) -> np.ndarray:

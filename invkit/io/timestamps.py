@@ -10,9 +10,15 @@ from dateutil import parser
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _CLOCK = re.compile(r"\d{1,2}:\d\d:\d\d([.,]\d+)?\s*([ap]m)?\s*(z|utc|[+-][\d:]+)?", re.IGNORECASE)
-_DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}\b")
-_UNITS = {"ms": 1e-3, "millis": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "ns": 1e-9, "nanos": 1e-9}
-_UNITS |= {"min": 60.0, "minutes": 60.0, "h": 3600.0, "hours": 3600.0}
+_DAY_AND_MONTH = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(\d{2,4})\b")
+_UNITS = {
+    "ns|nsec|nanos(econds?)?": 1e-9,
+    "[uµμ]s(ec)?|micros(econds?)?": 1e-6,
+    "ms(ecs?)?|millis(ecs?|econds?)?": 1e-3,
+    "min(ute)?s?": 60,
+    "h|hrs?|hours?": 3600,
+    "days": 86_400,
+}
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
 
@@ -40,24 +46,32 @@ def parse_times(cells: list[str], name_words: list[str]) -> Timestamps:
         return Timestamps(seconds, [f"{value:.3f}" for value in seconds])
     if all(map(is_clock, filled)):
         seconds = _seconds(_moments([cell and f"1970-01-01 {cell}" for cell in cells], False))
-        known = np.isfinite(seconds)
-        seconds[known] = np.unwrap(seconds[known], period=_DAY)  # Past midnight.
-        return Timestamps(seconds, cells)
-    dates = {found.group(1, 2, 3) for cell in filled if (found := _DAY_AND_MONTH.match(cell))}
-    is_day_first = any(int(first) > 12 or mark == "." for first, mark, _ in dates)
-    is_month_first = any(int(second) > 12 for _, _, second in dates)
-    is_open = bool(dates) and is_day_first == is_month_first
+        return Timestamps(_past_midnight(seconds), cells)
+    dates = {found.groups() for cell in filled if (found := _DAY_AND_MONTH.match(cell))}
+    is_day_first = any(int(first) > 12 or mark == "." for first, mark, _, _ in dates)
+    is_month_first = any(int(second) > 12 for _, _, second, _ in dates)
+    may_be_year_first = any(mark == "-" and len(last) == 2 for _, mark, _, last in dates)
+    is_open = may_be_year_first or (bool(dates) and is_day_first == is_month_first)
     if is_open and len(dates) > 1:
-        raise ValueError(f"in {filled[0]!r} the day or the month may come first; write 2024-03-31")
+        raise ValueError(
+            f"in {filled[0]!r} the order of the day or the month is open; write 2024-03-31"
+        )
     moments = _moments(cells, is_day_first)
     texts = cells if is_open else [moment.isoformat() if moment else "" for moment in moments]
     return Timestamps(_seconds(moments), texts)
 
 
+def _past_midnight(seconds: np.ndarray) -> np.ndarray:
+    known = np.isfinite(seconds)
+    seconds[known] += _DAY * np.cumsum(np.diff(seconds[known], prepend=0) < -_DAY / 2)
+    return seconds
+
+
 def _from_numbers(numbers: np.ndarray, name_words: list[str]) -> np.ndarray:
     known = np.unique(numbers[np.isfinite(numbers)])
-    if unit := next((_UNITS[word] for word in name_words if word in _UNITS), None):
-        return numbers * unit
+    for pattern, unit in _UNITS.items():
+        if any(re.fullmatch(pattern, word) for word in name_words):
+            return numbers * unit
     if len(known) < 2:
         return numbers
     size, step = np.median(known), np.median(np.diff(known))
@@ -69,6 +83,14 @@ def _from_numbers(numbers: np.ndarray, name_words: list[str]) -> np.ndarray:
         raise ValueError(
             f"{known[0]:.0f} looks like a date without marks; write 2024-03-31T12:00:00"
         )
+    is_like_clock = known[-1] < 240_000 and (known % 100 < 60).all() and (known % 1e4 < 6000).all()
+    if (
+        is_like_clock
+        and step <= 10
+        and known[-1] // 100 - known[0] // 100 in range(1, len(known) // 5)
+    ):
+        hours, minutes = np.divmod(numbers // 100, 100)  # HHMMSS, as receivers write it.
+        return _past_midnight(3600 * hours + 60 * minutes + numbers % 100)
     # No clock counts that many seconds, so these are thousandths, millionths or billionths.
     return numbers / 1000 ** int(np.searchsorted([1e11, 1e14, 1e17], size))
 
@@ -84,6 +106,7 @@ def _moments(cells: list[str], is_day_first: bool) -> list[datetime | None]:
     def read(cell: str) -> datetime:
         if not re.search(r"\d[:.]\d\d[:.]\d\d|T\d{6}", cell):
             raise ValueError(f"the time {cell!r:.60} has no seconds; save the times in full")
+        cell = re.sub(r"(?<=:59):60\b", ":59.999", cell)  # A leap second.
         try:
             return datetime.fromisoformat(cell)
         except ValueError:

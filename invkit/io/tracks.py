@@ -9,11 +9,11 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from invkit.io.files import FilePath, atomic_write
+from invkit.io.files import FilePath, atomic_write, reading
 from invkit.io.tables import MISSING, Row, read_lines, require_table_size, split_rows
 from invkit.io.timestamps import Timestamps, is_clock, parse_times
 
-_PLT_HEADER_LINES = 6
+_PLT_FIX = re.compile(r".*,\d{4}-\d\d-\d\d,")
 _MOST_TITLE_LINES = 100
 # Each column's usual names. A name that is just one of them comes before one that contains it.
 _NAMES = {
@@ -21,7 +21,10 @@ _NAMES = {
     "lon": ("lon", "longitude", "lng", "long"),
     "time": ("timestamp", "datetime", "time", "utc", "epoch", "unixtime", "millis", "seconds", "t"),
     "date": ("date", "day"),
-    "segment": ("segment", "seg", "trkseg", "track", "trip"),
+    "segment": ("segment", "seg", "trkseg", "trackid", "trip"),
+    "offset": ("utcoffset", "tzoffset", "timezone", "tz"),
+    "north": ("ns",),
+    "east": ("ew",),
 }
 _FILLERS = {"deg", "degrees", "dd", "gps", "position", "id", "no", "s", "ms", "utc", "unix"}
 _DEGREES = re.compile(r"([nsew]?)\s*([+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?)\s*°?\s*([nsew]?)", re.I)
@@ -42,15 +45,14 @@ def read_track(path: FilePath) -> Track:
     require_table_size(path)
     suffix = Path(path).suffix.lower()
     lines = [] if suffix == ".gpx" else read_lines(path)
-    try:
+    with reading(path, "a track"):
         if suffix == ".gpx":
             return _from_gpx(ElementTree.fromstring(Path(path).read_bytes().lstrip()))
         if suffix == ".plt":
-            titles = [""] * (_PLT_HEADER_LINES - 1)
-            lines = [*titles, "lat,lon,zero,feet,serial,date,time", *lines[_PLT_HEADER_LINES:]]
+            # A file that was cut from another lacks the header.
+            first = next((n for n, line in enumerate(lines) if _PLT_FIX.match(line)), len(lines))
+            lines = [""] * (first - 1) + ["lat,lon,zero,feet,serial,date,time", *lines[first:]]
         return _from_table(lines)
-    except (ValueError, LookupError, csv.Error, ElementTree.ParseError) as error:
-        raise ValueError(f"cannot read {path} as a track: {error}") from error
 
 
 def write_track(path: FilePath, track: Track, columns: Mapping[str, np.ndarray]) -> None:
@@ -83,19 +85,26 @@ def _from_table(lines: list[str]) -> Track:
     places = {role: place for role in _NAMES if (place := _column(names, role)) is not None}
     if not places.keys() & {"time", "date"}:
         raise ValueError("it has no column named time, timestamp or date")
-    numbers = [n for n in range(start + 1, len(lines)) if lines[n].strip(' \t,;|"')[:1] not in "#"]
-    rows, needed = split_rows([lines[n] for n in numbers], separator), max(places.values())
-    (header,) = split_rows([lines[start].lstrip("# ")], separator)
+    fixes = _fixes(lines, start, separator, places)
+    cells = {role: [_filled(row[place]) for row in fixes] for role, place in places.items()}
+    lat, lon = (
+        _degrees(_joined(cells[role], cells.get(side)))
+        for role, side in (("lat", "north"), ("lon", "east"))
+    )
+    words = names[places["time" if "time" in places else "date"]]
+    segments = np.array(cells["segment"]) if "segment" in cells else None
+    return Track(parse_times(_whole_times(cells), words), lat, lon, segments)
+
+
+def _fixes(lines: list[str], start: int, separator: str, places: dict[str, int]) -> list[Row]:
+    """The rows under the header, but for its repeats, units and comments."""
+    numbers = [n for n in range(start + 1, len(lines)) if _is_row(lines[n])]
+    header, *rows = split_rows([lines[start].lstrip("# "), *(lines[n] for n in numbers)], separator)
     fixes: list[Row] = []
     for number, row in zip(numbers, rows, strict=True):
-        is_units = (
-            not fixes
-            and not re.search(r"\d", "".join(row[places["lat"] :][:1]))
-            and any(row[places["lat"] :][:1])
-        )
-        if row == header or is_units:
+        if row == header or not (fixes or re.search(r"\d", "".join(row))):
             continue
-        if len(row) <= needed or any(row[len(header) :]):
+        if len(row) <= max(places.values()) or any(row[len(header) :]):
             raise ValueError(
                 f"line {number + 1} has {len(row)} cells under a header of {len(header)}; mend or "
                 "remove it, and quote any cell that holds the separator"
@@ -103,42 +112,64 @@ def _from_table(lines: list[str]) -> Track:
         fixes.append(row)
     if not fixes:
         raise ValueError("it has no rows under its header")
-    cells = {role: [_filled(row[place]) for row in fixes] for role, place in places.items()}
-    role = "time" if "time" in cells else "date"
-    times = cells[role]
-    if len(cells.keys() & {"time", "date"}) == 2 and any(map(is_clock, times)):
+    return fixes
+
+
+def _whole_times(cells: dict[str, list[str]]) -> list[str]:
+    """The times, with any date and zone that have columns of their own."""
+    times, dates = cells.get("time") or cells["date"], cells.get("date")
+    if dates and dates is not times:
+        if any(map(is_clock, times)):
+            times = [
+                day and time and f"{day} {time}" for day, time in zip(dates, times, strict=True)
+            ]
+        elif len(set(dates) - {""}) > 1 and all(len(time.split(".")[0]) <= 6 for time in times):
+            raise ValueError(
+                "its times are bare numbers beside several dates; write them as 23:59:59"
+            )
+    offsets = cells.get("offset", [])
+    if len(set(offsets) - {""}) > 1 and any(re.search(r":\d\d([.,]\d+)?$", t) for t in times):
+        if not all(re.fullmatch(r"([+-]\d\d:?\d\d)?", offset) for offset in offsets):
+            raise ValueError("its time zone changes; write each zone as +02:00")
         times = [
-            day and time and f"{day} {time}" for day, time in zip(cells["date"], times, strict=True)
+            t if re.search(r"[+-]\d\d:\d\d$", t) else t and t + o
+            for t, o in zip(times, offsets, strict=True)
         ]
-    segments = np.array(cells["segment"]) if "segment" in cells else None
-    is_heading = segments is not None and 4 * len(np.unique(segments)) > len(segments)
-    return Track(
-        parse_times(times, names[places[role]]),
-        _degrees(cells["lat"]),
-        _degrees(cells["lon"]),
-        None if is_heading else segments,  # Receivers call the direction of travel "track" too.
+    return times
+
+
+def _joined(cells: list[str], endings: list[str] | None) -> list[str]:
+    return (
+        [cell and cell + end for cell, end in zip(cells, endings, strict=True)]
+        if endings
+        else cells
     )
+
+
+def _is_row(line: str) -> bool:
+    return line.strip(' \t,;|"')[:1] not in "#"
 
 
 def _header(lines: list[str]) -> tuple[int, str, list[Row]]:
     """The line that names both coordinates, its separator, and the words of each name."""
     for number, line in enumerate(lines[:_MOST_TITLE_LINES]):
-        later = [other for other in lines[number + 1 : number + 50] if other.strip()]
-        for separator in ";\t|, ":
-            row = next(
-                csv.reader([line.strip(" #")], delimiter=separator, skipinitialspace=True), []
-            )
-            names = [
-                re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", n).lower()) for n in row
-            ]
-            has_both = all(
-                any(set(name) & set(_NAMES[r]) for name in names) for r in ("lat", "lon")
-            )
-            # A title may mention them too, but the rows below it are not split as it is.
-            fits = not later or (separator in later[0] and not re.search("lat", later[0], re.I))
-            if has_both and len(names) > 2 and fits:
-                return number, separator, names
+        below = next(filter(_is_row, lines[number + 1 : number + 50]), None)
+        # A title may mention them too, but then the header is still to come.
+        if not _names_both(line) or (below and _names_both(below)):
+            continue
+        for separator in (mark for mark in ";\t|, " if mark in line and mark in (below or line)):
+            (row,) = split_rows([line.strip(" #")], separator)
+            if len(row) > 2:
+                return number, separator, list(map(_words, row))
     raise ValueError("it has no header that names the columns time, lat and lon")
+
+
+def _words(text: str) -> Row:
+    return re.findall(r"[a-zµμ]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+
+
+def _names_both(line: str) -> bool:
+    return all(set(_words(line)) & set(_NAMES[role]) for role in ("lat", "lon"))
 
 
 def _column(names: list[Row], role: str) -> int | None:
@@ -146,7 +177,7 @@ def _column(names: list[Row], role: str) -> int | None:
         exact = [p for p, words in enumerate(names) if usual in ("".join(words), *_bare(words))]
         if exact:
             return _only(exact, names, role)
-    if role in ("segment", "date"):
+    if role not in ("lat", "lon", "time"):
         return None
     containing = [p for p, words in enumerate(names) if set(words) & set(_NAMES[role]) - {"t"}]
     return _only(containing, names, role) if containing else None

@@ -13,6 +13,7 @@ from invkit.learned.denoiser import Denoiser, evaluating
 from invkit.learned.estimate_net import layout_of
 from invkit.learned.learned_steps import LearnedDescent, LearnedSteps
 from invkit.learned.models import Model
+from invkit.learned.unet import DenoisingUNet
 from invkit.operators import as_operator
 from invkit.solvers import PlugAndPlay, Solver
 from invkit.solvers.base import Start
@@ -77,7 +78,10 @@ class Dissipating(Model, Solver):
     def __init__(self, network: Any = None, directions: str = "cone") -> None:
         super().__init__()
         require_choice(directions, ("cone", "half-space"), "directions")
-        if not (network is None or isinstance(network, dict) or callable(network)):
+        network = Denoiser(network) if isinstance(network, DenoisingUNet) else network
+        if isinstance(network, Solver) or not (
+            isinstance(network, dict | None) or callable(network)
+        ):
             raise ValueError(
                 f"network must be a DirectionNet, a Denoiser or a function of (u, gradient, "
                 f"back_projection); found {network!r:.60}"

@@ -42,7 +42,7 @@ class LearnedDescent(Descent):
         self.records = torch.is_grad_enabled()
         self.precondition = preconditioner(problem, weights.damping.exp())
         if weights.regulariser is not None:
-            prior = weights.regulariser.scaled_for(problem.operator)
+            prior = weights.regulariser.prior(problem.operator.rough_norm)
             (term,) = prior.terms(Domain.of(problem.operator))
             problem = problem.with_terms([*problem.terms, term.for_batch(problem.y)])
         super().__init__(problem, x)

@@ -60,4 +60,6 @@ def load(source: FilePath) -> Any:
         raise ValueError(
             f"{path} is damaged: its weights do not fit the network it names"
         ) from error
-    return model.to(memory_format=torch.channels_last).eval().requires_grad_(False)  # type: ignore[call-overload]
+    for filters in (parameter for parameter in model.parameters() if parameter.ndim == 4):
+        filters.data = filters.data.to(memory_format=torch.channels_last)
+    return model.eval().requires_grad_(False)

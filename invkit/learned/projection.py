@@ -27,9 +27,17 @@ class Projection(nn.Module):
 
     def __init__(self, constraint: Constraint | Callable[..., Constraint]) -> None:
         super().__init__()
+        if not callable(constraint):
+            raise ValueError(
+                f"constraint must be a set such as Box(0, 1), found {constraint!r:.60}"
+            )
         self.constraint = constraint
 
     def forward(self, x: Tensor, *given: Any, **named: Any) -> Tensor:
         own = self.constraint
+        if isinstance(own, Constraint) and (given or named):
+            raise ValueError(
+                "this layer's set is fixed; for one that varies, use Projection(Moments)"
+            )
         with full_precision(x.device):
             return project(own if isinstance(own, Constraint) else own(*given, **named), x)

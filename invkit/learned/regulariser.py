@@ -26,9 +26,9 @@ class Regulariser(nn.Module):
         self.layout, self.filters = layout, nn.Parameter(0.1 * taps / math.sqrt(taps.numel()))
         self.strength = nn.Parameter(torch.zeros(1))
 
-    def scaled_for(self, operator: Operator) -> Prior:
-        """The prior that goes with the squared loss of `operator`."""
-        return _Energy(self, operator.rough_norm)
+    def prior(self, gain: float) -> Prior:
+        """The prior that goes with the squared loss of an operator of that rough norm."""
+        return _Energy(self, gain)
 
 
 @dataclass(frozen=True)

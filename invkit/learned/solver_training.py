@@ -77,6 +77,8 @@ def train_solver(
     is_supervised, is_descent = images is not None, isinstance(solver, Dissipating)
     if is_supervised == (measurements is not None) or (is_descent and not is_supervised):
         raise ValueError("give either images or measurements; Dissipating needs images")
+    if not isinstance(plan, TrainingPlan):
+        raise ValueError(f"plan must be one such as TrainingPlan(steps=100), found {plan!r:.60}")
     require_non_negative(noise, "noise")
     require_count(batch, "batch")
     operator = as_operator(A)
@@ -158,6 +160,6 @@ def _split(examples: Array, shape: Shape, name: str) -> tuple[Tensor, Tensor]:
 
 def _log_error(found: Tensor, wanted: Tensor) -> Tensor:
     """The decimal logarithm of each item's relative squared error, which has a floor of -6."""
-    size = per_item(rms(wanted).clamp(min=1e-30), wanted)
+    size = per_item(torch.where(rms(wanted) > 0, rms(wanted), 1), wanted)
     error = (found - wanted) / size
     return ((error.conj() * error).real.flatten(1).mean(1) + 1e-6).log10()

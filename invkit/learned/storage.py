@@ -18,7 +18,8 @@ FORMAT_VERSION = 1
 def write_tensors(path: FilePath, kind: str, tensors: Mapping[str, Tensor], **info: Any) -> None:
     """Store `tensors`, with JSON-compatible `info`, as a file of the given `kind`."""
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    header = json.dumps({"format": FORMAT_VERSION, "kind": kind, "crc": _checksum(packed), **info})
+    facts = {"format": FORMAT_VERSION, "kind": kind, "crc": _checksum(packed), **info}
+    header = json.dumps(facts, default=lambda numpy_number: numpy_number.item())
     with atomic_write(path) as scratch:
         scratch.write_bytes(save(packed, {"invkit": header}))
 

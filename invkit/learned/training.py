@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from invkit.arrays import require_device
+from invkit.arrays import require_count, require_device
 from invkit.io.files import FilePath
 from invkit.learned.optimizer import Optimizer
 from invkit.learned.precision import fast_precision
@@ -63,6 +63,7 @@ class TrainingPlan:
             )
         if not 0 < self.rate < math.inf:
             raise ValueError(f"rate must be positive, found {self.rate}")
+        require_count(self.validate_every, "validate_every")
         require_device(self.device)
 
 

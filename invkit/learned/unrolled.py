@@ -18,9 +18,12 @@ class _ForOperator(Bound):
     def __init__(self, trained_for: Any, **config: Any) -> None:
         operator = None if isinstance(trained_for, dict) else as_operator(trained_for)
         if operator is not None:
-            trained_for = describe(operator) | {"layout": layout_of(operator)}
+            trained_for = describe(operator) | {
+                "layout": layout_of(operator),
+                "gain": operator.rough_norm,
+            }
         super().__init__(trained_for, **config)
-        self.layout = trained_for["layout"]
+        self.layout, self.gain = trained_for["layout"], trained_for["gain"]
         if operator is not None:
             self.operator = operator
 
@@ -84,7 +87,7 @@ class Unrolled(_ForOperator):
             raise ValueError(
                 f"only the form 'regulariser' has an energy, not {self.config['form']!r}"
             )
-        return self.weights.regulariser.scaled_for(self.operator)
+        return self.weights.regulariser.prior(self.gain)
 
     def start(self, problem: Problem, start: Start | None) -> Run:
         self.require_fit(problem)

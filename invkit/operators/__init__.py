@@ -15,7 +15,7 @@ from invkit.operators.matrix import Matrix
 from invkit.operators.mixing import Mixing
 from invkit.operators.mosaic import Mosaic
 from invkit.operators.pattern_pairs import PatternPairs
-from invkit.operators.pixelwise import Crop, Identity, Mask
+from invkit.operators.pixelwise import Crop, Identity, Mask, Part
 from invkit.operators.tomography import FanBeam, Radon
 from invkit.operators.transforms import Cosine, Fourier, Hadamard
 
@@ -38,6 +38,7 @@ __all__ = [
     "Mixing",
     "Mosaic",
     "Operator",
+    "Part",
     "PatternPairs",
     "PerFrame",
     "Radon",

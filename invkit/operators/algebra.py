@@ -184,10 +184,7 @@ class Stack(_Compound):
             parts, parts, (len(parts), *parts[0].out_shape) if equal else [sum(self.sizes)]
         )
         self.wraps = all(part.wraps for part in parts)
-        if any(part.measured is not None for part in parts):
-            masks = [torch.tensor(True) if p.measured is None else p.measured.cpu() for p in parts]
-            flat = [m.expand(p.out_shape).flatten() for m, p in zip(masks, parts, strict=True)]
-            self.measured = torch.cat(flat).reshape(self.out_shape)
+        self.measured = joined_measured(parts, self.out_shape)
 
     def apply(self, x: Tensor) -> Tensor:
         joined = torch.cat([part.apply(x).flatten(1) for part in self.parts], dim=1)
@@ -219,6 +216,15 @@ class Stack(_Compound):
     def _pieces(self, y: Tensor) -> list[tuple[Operator, Tensor]]:
         pieces = zip(self.parts, y.flatten(1).split(self.sizes, dim=1), strict=True)
         return [(part, piece.reshape(-1, *part.out_shape)) for part, piece in pieces]
+
+
+def joined_measured(parts: Sequence[Operator], shape: tuple[int, ...]) -> Tensor | None:
+    """`measured` for the outputs of all `parts`, one after another."""
+    if all(part.measured is None for part in parts):
+        return None
+    masks = [torch.tensor(True) if part.measured is None else part.measured.cpu() for part in parts]
+    flat = [mask.expand(part.out_shape).flatten() for mask, part in zip(masks, parts, strict=True)]
+    return torch.cat(flat).reshape(shape)
 
 
 def add_diagonals(parts: Iterable[Diagonal | None]) -> Diagonal | None:

@@ -98,16 +98,17 @@ def _fitting(wanted: Shape | None, own: Shape) -> Shape:
     return own if wanted is None or math.prod(to_shape(wanted)) != math.prod(own) else wanted
 
 
+def _flat(operator: Operator, x: np.ndarray) -> np.ndarray:
+    return (operator @ x.reshape(operator.in_shape)).ravel()
+
+
 def to_scipy(operator: Operator, dtype: Any) -> LinearOperator:
     """`operator` on flat vectors; `dtype` defaults to float64, or complex128 if need be."""
 
-    def flat(operator: Operator, x: np.ndarray) -> np.ndarray:
-        return (operator @ x.reshape(operator.in_shape)).ravel()
-
     return LinearOperator(
         (math.prod(operator.out_shape), math.prod(operator.in_shape)),
-        partial(flat, operator),
-        partial(flat, operator.H),
+        partial(_flat, operator),
+        partial(_flat, operator.H),
         dtype=dtype or (operator @ np.zeros(operator.in_shape)).dtype,
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from invkit.operators.algebra import joined_measured
 from invkit.operators.base import Operator
 from invkit.operators.foreign import as_operator
 
@@ -28,11 +29,7 @@ class PerFrame(Operator):
         super().__init__((count, *first.in_shape), (count, *first.out_shape), first.channel_axis)
         if len({part.row_gain for part in self.parts}) == 1:
             self.row_gain = first.row_gain
-        if any(part.measured is not None for part in self.parts):
-            masks = (
-                torch.tensor(True) if p.measured is None else p.measured.cpu() for p in self.parts
-            )
-            self.measured = torch.stack([mask.expand(first.out_shape) for mask in masks])
+        self.measured = joined_measured(self.parts, self.out_shape)
 
     @property
     def is_vetted(self) -> bool:

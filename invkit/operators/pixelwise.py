@@ -153,3 +153,40 @@ class Crop(Operator):
 
     def noise_view(self, y: Tensor) -> Tensor:
         return as_planes(y, self.channel_axis)
+
+
+class Part(Operator):
+    """One of several unknowns of the same shape, which are solved for as one array.
+
+    Parameters
+    ----------
+    shape
+        Of that array, with the unknowns along its first axis.
+
+    Examples
+    --------
+    >>> (ik.Part((2, 3), 0) - ik.Part((2, 3), 1)) @ [[5.0, 6.0, 7.0], [1.0, 1.0, 2.0]]
+    array([4., 5., 5.])
+    """
+
+    row_gain = 1.0
+
+    def __init__(self, shape: Iterable[int], index: int, channel_axis: int | None = None) -> None:
+        sides = to_shape(shape)
+        if len(sides) < 2 or index not in range(sides[0]):
+            raise ValueError(
+                f"an array of shape {sides} has no part {index!r} along its first axis"
+            )
+        super().__init__(sides, sides[1:], channel_axis)
+        self.index = index
+
+    def apply(self, x: Tensor) -> Tensor:
+        return x[:, self.index].clone()
+
+    def adjoint(self, y: Tensor) -> Tensor:
+        x = y.new_zeros(len(y), *self.in_shape)
+        x[:, self.index] = y
+        return x
+
+    def norm(self) -> float:
+        return 1.0

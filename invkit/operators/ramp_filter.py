@@ -40,6 +40,11 @@ def view_weights(angles: np.ndarray, period: float = 180) -> np.ndarray:
     return np.radians((gaps + np.roll(gaps, 1)) / 2 / repeats)[which]
 
 
+def is_whole_turn(angles: np.ndarray) -> bool:
+    """Whether the views go all the way round, but for a few that were lost."""
+    return len(angles) >= 4 and view_weights(angles, 360).sum() > 1.85 * np.pi
+
+
 def ray_weights(angles: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """`view_weights`, with rays that no opposite view repeats counted twice.
 
@@ -47,8 +52,9 @@ def ray_weights(angles: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """
     weights, whole_turn = view_weights(angles)[:, None], view_weights(angles, 360)
     near, far = sorted((-offsets[0], offsets[-1]))
-    if whole_turn.sum() < 1.99 * np.pi or len(angles) < 4 or not 0 < near < 0.8 * far:
+    if not (0 < near < 0.8 * far and is_whole_turn(angles)):
         return weights
+    whole_turn *= 2 * np.pi / whole_turn.sum()
     toward_far = offsets if offsets[-1] == far else -offsets
     return whole_turn[:, None] * (1 + np.sin(np.pi / 2 * (toward_far / near).clip(-1, 1))) / 2
 
@@ -56,9 +62,10 @@ def ray_weights(angles: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 def rebinning(
     angles: np.ndarray, offsets: np.ndarray, distance: float, pitch: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """From a fan to parallel rays: flat indices and weights, then the rays' angles and offsets.
+    """From a fan to parallel rays: flat indices and weights, then their angles and offsets.
 
-    Each is the mean of its measurements in either direction, or zero if there is none.
+    Each is the mean of its measurements in either direction, or zero if there is none. The fan's
+    `angles` are distinct.
     """
     reach = distance * math.sin(math.atan(np.abs(offsets).max() / distance))
     s = pitch * np.arange(-int(reach / pitch), int(reach / pitch) + 1)

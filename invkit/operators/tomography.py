@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 import torch
@@ -37,10 +38,7 @@ class Tomography(Operator):
         if degrees.ndim != 1 or not len(degrees) or degrees.is_complex():
             raise ValueError(f"angles must list degrees, found shape {tuple(degrees.shape)}")
         require_finite(degrees, "angles")
-        if not (0 < pitch < math.inf and (center is None or math.isfinite(center))):
-            raise ValueError(
-                f"pitch must be positive and center finite; found {pitch} and {center}"
-            )
+        require_placing(center, pitch)
         self.angles, self.pitch = to_numpy(degrees).astype(float), float(pitch)
         if detectors is None:
             detectors = math.ceil(2 * self._shadow(math.hypot(*sides) / 2) / pitch)
@@ -130,6 +128,15 @@ class Tomography(Operator):
             x = bundle.spread(y.flatten(1).index_select(1, index.like(y)) * lengths.like(y))
             parts.append(x.mT if is_flat else x)
         return sum(parts[1:], parts[0]).contiguous()
+
+
+def require_placing(center: object, pitch: object) -> None:
+    """Refuse a detector that is nowhere."""
+    is_placed = center is None or (isinstance(center, Real) and math.isfinite(center))
+    if not (is_placed and isinstance(pitch, Real) and 0 < float(pitch) < math.inf):
+        raise ValueError(
+            f"center must be a number and pitch positive; found {center!r} and {pitch!r}"
+        )
 
 
 class Radon(Tomography):
@@ -223,14 +230,25 @@ class FanBeam(Tomography):
 
     def filtered_back_projection(self, y: Tensor, window: str = "ramp") -> Tensor:
         parallel, index, weights = self._rebinned
+        _, which, repeats = self._directions
+        shares = y / y.real.new_tensor(repeats[which, None])
+        y = torch.zeros_like(y[:, : len(repeats)]).index_add(
+            1, torch.tensor(which, device=y.device), shares
+        )
         resorted = (y.flatten(1)[:, index.like(y)] * weights.like(y)).sum(1)
         return parallel.filtered_back_projection(resorted, window)
+
+    @cached_property
+    def _directions(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.unique(
+            (self.angles % 360).round(6) % 360, return_inverse=True, return_counts=True
+        )
 
     @cached_property
     def _rebinned(self) -> tuple[Radon, Constant, Constant]:
         """Parallel rays, and the four measured ones that each is interpolated from."""
         index, weights, angles, offsets = ramp_filter.rebinning(
-            self.angles, self.offsets, self.distance, self.pitch
+            self._directions[0], self.offsets, self.distance, self.pitch
         )
         parallel = Radon(self.in_shape, angles, len(offsets), pitch=self.pitch)
         return parallel, Constant(torch.tensor(index)), Constant(torch.tensor(weights))

@@ -5,12 +5,13 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from invkit.arrays import Array, to_numpy, to_tensor
+from invkit.arrays import Array, require_finite, to_numpy, to_tensor
 from invkit.io.files import FilePath, atomic_write
 from invkit.operators import Operator, as_operator
 from invkit.report.metrics import psnr, ssim
@@ -105,6 +106,8 @@ def save_report(comparisons: Mapping[str, Comparison], path: FilePath) -> None:
     """
     from invkit.report.page import render
 
+    if not isinstance(comparisons, Mapping):
+        raise ValueError("comparisons must map names to comparisons, as {'photo': comparison}")
     kinds = {(tuple(c.results), c.truth is None) for c in comparisons.values()}
     if len(kinds) != 1:
         raise ValueError(
@@ -138,10 +141,16 @@ def compare(A: Any, y: Array, methods: Mapping[str, Any], truth: Array | None = 
         )
     operator = as_operator(A)
     expected = None if truth is None else to_numpy(to_tensor(truth, "truth"))
+    if expected is not None:
+        require_finite(to_tensor(expected, "truth"), "truth")
     y = y.compute() if is_lazy(y) else y
     results = {}
     for label, method in methods.items():
         role = "solver" if isinstance(method, Solver) else "prior"
+        if isinstance(method, Mapping) and (
+            unknown := set(method) - set(signature(solve).parameters)
+        ):
+            raise ValueError(f"the method {label!r} has {unknown}, which solve does not take")
         started = time.perf_counter()
         solution = solve(operator, y, **(method if isinstance(method, Mapping) else {role: method}))
         seconds = time.perf_counter() - started

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from invkit.arrays import to_numpy
 from invkit.io.files import FilePath, atomic_write
+from invkit.io.previews import stretched
 from invkit.operators import Operator
 from invkit.report.metrics import visible
 
@@ -100,7 +101,7 @@ def reference(comparison: "Comparison", row: list[tuple[str, np.ndarray]]) -> np
 
 def as_picture(planes: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """(H, W) or (H, W, 3), with the range of `scale` as 0 to 1."""
-    scaled = ((planes - scale.min()) / (np.ptp(scale) or 1)).clip(0, 1)
+    scaled = stretched(planes, scale)
     return np.moveaxis(scaled, 0, -1) if len(planes) == 3 else scaled.mean(0)
 
 

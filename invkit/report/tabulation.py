@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from invkit.solvers.solution import verdict
+
 if TYPE_CHECKING:
     from invkit.report.comparison import Comparison
 
@@ -23,7 +25,7 @@ def table(comparisons: Sequence["Comparison"]) -> Rows:
     rows: Rows = [_COLUMNS]
     for label in comparisons[0].results:
         results = [comparison[label] for comparison in comparisons]
-        verdicts = {result.solution.converged for result in results}
+        converged = verdict(result.solution for result in results)
         rows.append(
             (
                 label,
@@ -32,7 +34,7 @@ def table(comparisons: Sequence["Comparison"]) -> Rows:
                 mean([result.residual for result in results], ".2e"),
                 mean([result.seconds for result in results], ".3f"),
                 mean([result.solution.weight for result in results], ".3g"),
-                "no" if False in verdicts else "-" if None in verdicts else "yes",
+                {True: "yes", False: "no", None: "-"}[converged],
             )
         )
     return rows

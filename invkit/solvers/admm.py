@@ -41,7 +41,7 @@ class ADMM(Solver):
         x, terms = start.x, problem.terms
         operators = [term.operator for term in terms]
         diagonal = DiagonalGrams.find(operators, x)
-        most = _MOST_DENSE_UNKNOWNS
+        most = _most_dense(problem)
         if not diagonal and (grams := factorisable_grams(operators, x, most, len(x))):
             held = [is_quadratic(term) for term in terms]
             primal: Primal = _Factorised(x, terms, held, grams)
@@ -57,10 +57,19 @@ def is_factorisable(problem: Problem) -> bool:
     """Whether the sum of the Gram operators is small or banded, perhaps after a substitution."""
     operators = [term.operator for term in problem.terms]
     return (
-        fits_densely(operators, problem.guess, _MOST_DENSE_UNKNOWNS, len(problem.y))
+        fits_densely(operators, problem.guess, _most_dense(problem), len(problem.y))
         or all(operator.bandwidth is not None for operator in operators)
         or problem.substitution() is not None
     )
+
+
+def _most_dense(problem: Problem) -> int:
+    """Where a prior has no structure to divide by, steps gain little, and a matrix pays longer."""
+    is_unstructured = any(
+        is_quadratic(term) and not term.operator.gram_bounds() and term.operator.bandwidth is None
+        for term in problem.terms[1:]
+    )
+    return _MOST_DENSE_UNKNOWNS * (8 if is_unstructured else 1)
 
 
 def _is_exact(term: Term, grams: DiagonalGrams) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from invkit.arrays import Array, Shape, to_numpy, to_tensor
-from invkit.solvers.solution import Solution
+from invkit.solvers.solution import Solution, verdict
 
 _PER_ITEM = ("weight", "noise", "error", "gap")
 
@@ -71,42 +71,37 @@ def solve_blocks(
     import dask
     import dask.array
 
-    lead = data.ndim - rank
-    if np.isnan(data.shape).any() or not data.size:
-        raise ValueError(f"the Dask array has shape {data.shape}; it must be known, and not empty")
+    require_blocks(data, rank)
     if options.get("callback") is not None:
         raise ValueError("blocks of a Dask array are solved elsewhere, so there can be no callback")
-    data = data.rechunk(dict.fromkeys(range(lead, data.ndim), -1))
-    batch = data.shape[:lead]
+    lead = data.ndim - rank
+    data, batch = data.rechunk(dict.fromkeys(range(lead, data.ndim), -1)), data.shape[:lead]
     shapes: dict[str, list[Shape]] = {"noise": [batch, data.shape], "x0": [batch + like.shape]}
-    cut = {
-        n: dask.array.asarray(options[n])
-        for n in shapes
-        if lead and np.shape(options.get(n, "")) in shapes[n]
-    }
-    shared = {name: value for name, value in options.items() if name not in cut}
+    cut = {n: options[n] for n in shapes if lead and np.shape(options.get(n, "")) in shapes[n]}
     # One node for all blocks, so that an operator or a network is sent to each worker once.
-    solver = dask.delayed(
-        partial(_solve_block, function, rank if one_by_one else None, list(cut)), traverse=False
-    )
-    shared = {
-        n: v if dask.is_dask_collection(v) else dask.delayed(v, traverse=False)
-        for n, v in shared.items()
-    }
-    blocks = data.to_delayed().reshape(data.numblocks[:lead])
-    pieces, figures = np.empty(blocks.shape + (1,) * like.ndim, object), []
-    for index, place in zip(
-        np.ndindex(blocks.shape),
-        dask.array.core.slices_from_chunks(data.chunks[:lead]),
-        strict=True,
-    ):
-        found = solver(
-            blocks[index], **shared, **{name: value[place] for name, value in cut.items()}
-        )
+    # All are wrapped alike, since Dask mixes up keywords that are of different kinds.
+    node = partial(dask.delayed, traverse=False)
+    shared = {name: node(value) for name, value in options.items() if name not in cut}
+    solver = node(partial(_solve_block, function, rank if one_by_one else None, list(cut)))
+    blocks, figures = data.to_delayed().reshape(data.numblocks[:lead]), []
+    pieces = np.empty(blocks.shape + (1,) * like.ndim, object)
+    places = dask.array.core.slices_from_chunks(data.chunks[:lead])
+    for index, place in zip(np.ndindex(blocks.shape), places, strict=True):
+        own = {name: node(dask.array.asarray(value)[place]) for name, value in cut.items()}
+        found = solver(blocks[index], **shared, **own)
         shape = tuple(part.stop - part.start for part in place) + like.shape
         pieces[index + (0,) * like.ndim] = dask.array.from_delayed(found.x, shape, like.dtype)
         figures.append((place, dask.delayed(replace)(found, x=None)))
     return LazySolution(dask.array.block(pieces.tolist()), dask.delayed(_joined)(figures, batch))
+
+
+def require_blocks(data: Array, rank: int) -> None:
+    """Refuse a Dask array that cannot be cut into items of `rank` axes."""
+    if np.isnan(data.shape).any() or not data.size or data.ndim < rank:
+        raise ValueError(
+            f"the Dask array has shape {data.shape}; it must be known and not empty, and end in "
+            f"the {rank} axes of one item"
+        )
 
 
 def _solve_block(
@@ -138,10 +133,9 @@ def _joined(parts: Sequence[tuple[Any, Solution]], batch: Shape) -> Solution:
             for place, solution in parts:
                 values[place] = getattr(solution, name)
             numbers[name] = values if batch else float(values)
-    verdicts = {solution.converged for solution in solutions}
     return Solution(
         x=None,
-        converged=False if False in verdicts else None if None in verdicts else True,
+        converged=verdict(solutions),
         steps=max(solution.steps for solution in solutions),
         solver=", ".join(dict.fromkeys(solution.solver for solution in solutions)),
         **numbers,

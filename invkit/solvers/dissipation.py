@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from invkit.arrays import dot, norm, per_item, ratio, widen
+from invkit.arrays import dot, norm, per_item, ratio, rms, widen
 from invkit.solvers.base import Assessment, Tolerance
 from invkit.solvers.descent import SteepestDescent
 from invkit.solvers.problem import Problem
@@ -60,10 +60,8 @@ class Dissipation(SteepestDescent):
         super().__init__(problem, x)
         self.propose, self.is_cone, self.free_steps, self.taken = propose, is_cone, free_steps, 0
         self.retires = retires
-        measured, noise = problem.operator.measured, problem.noise()
-        share = 1.0 if measured is None else float(measured.double().mean())
-        self.noise_cost = problem.misfit_cost(noise) * share * problem.y[0].numel() / 2
-        self.patience = 1 if noise.any() else 5
+        self.noise = problem.noise()
+        self.patience = 1 if self.noise.any() else 5
         self.arrived = self._is_within_noise(x)
 
     def step(self) -> None:
@@ -71,8 +69,9 @@ class Dissipation(SteepestDescent):
             direction = self.admit(self.propose(self.x, self.gradient))
             self.move(direction, self.search(direction, (~self.arrived).double()))
         self.taken += 1
-        if self.taken == self.free_steps and self.problem.given_noise is None:
-            self.noise_cost = self.noise_cost * _ESTIMATE_SLACK**2
+        is_rough = self.problem.given_noise is None or self.problem.has_outliers
+        if self.taken == self.free_steps and is_rough:
+            self.noise = self.noise * _ESTIMATE_SLACK
         self.arrived = self._is_within_noise(self.x)
         if self.taken > self.free_steps and not self.arrived.all():
             length = self.search(self.gradient, self.trial * ~self.arrived)
@@ -103,7 +102,17 @@ class Dissipation(SteepestDescent):
 
     @torch.no_grad()
     def _is_within_noise(self, x: Tensor) -> Tensor:
-        return (self.problem.terms[0].value(x) <= self.noise_cost) & (self.noise_cost > 0)
+        operator = self.problem.operator
+        sizes = (operator.apply(x) - self.problem.y).abs()
+        if operator.measured is not None:
+            sizes = sizes[:, operator.measured.to(x.device).expand(operator.out_shape)]
+        if self.problem.has_outliers:  # Their own size would keep any mean above the noise.
+            level = sizes.flatten(1).median(1).values / (
+                0.8326 if self.problem.y.is_complex() else 0.6745
+            )
+        else:
+            level = rms(sizes)
+        return (level <= self.noise) & (self.noise > 0)
 
     def _not_past_noise(self, length: Tensor) -> Tensor:
         """A gradient step that would go on to fit the noise ends where it gets to it."""

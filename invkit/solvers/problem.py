@@ -72,7 +72,7 @@ class Problem(Batched):
         hiding = (
             t for t in self.terms[1:] if not t.function.degree or type(t.operator) not in plain
         )
-        images = (t.function.project(t.operator.apply(self.guess[:1])) for t in hiding)
+        images = (t.function.project(t.operator.apply(self.guess)) for t in hiding)
         return tracks_gradient(*images)
 
     @cached_property

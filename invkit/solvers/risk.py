@@ -44,8 +44,8 @@ class _Probed(Risk):
     def __init__(
         self, problem: Problem, deviation: Tensor, nudge: Tensor | float = USUAL_NUDGE
     ) -> None:
-        y, loss = problem.y, problem.terms[0]
-        self.y, self.operator = y, problem.operator
+        y = self.y = problem.y
+        self.operator = problem.operator
         count = min(max(_ENOUGH_SAMPLES // y[0].numel(), 1), _MOST_PROBES)
         signs = white_noise((count, 1, *y.shape[1:]), y, seed=3).sgn()
         if (measured := self.operator.measured) is not None:
@@ -57,8 +57,9 @@ class _Probed(Risk):
             ratio(rounding, rms(self.probes[0])).clamp(min=torch.as_tensor(nudge).to(rounding)), y
         )
         copies = torch.cat([y, *(y + self.nudge * self.probes)])
-        terms = replace(loss, function=loss.function.moved_to(copies)), *problem.terms[1:]
-        terms = tuple(replace(t, weight=repeat(t.weight, count + 1)) for t in terms)
+        originals = torch.arange(len(y), device=y.device).repeat(count + 1)
+        loss, *priors = (term.select(originals) for term in problem.terms)
+        terms = replace(loss, function=loss.function.moved_to(copies)), *priors
         self.problem = replace(problem, terms=terms, y=copies, given_noise=None, copies=count + 1)
 
     def _compare(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:

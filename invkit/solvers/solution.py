@@ -1,6 +1,6 @@
 """What `solve` returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import NamedTuple
@@ -70,3 +70,9 @@ class Solution:
 
         shown = {part.name: getattr(self, part.name) for part in fields(self) if part.repr}
         return summary_html(to_numpy(self.x), shown)
+
+
+def verdict(solutions: Iterable[Solution]) -> bool | None:
+    """What `converged` is for all of them together."""
+    found = {solution.converged for solution in solutions}
+    return False if False in found else None if None in found else True

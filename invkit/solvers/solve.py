@@ -14,7 +14,7 @@ from invkit.arrays import Array, in_kind_of, norm, ratio, require_count, to_nump
 from invkit.functions import Exact, Loss, SquaredError
 from invkit.operators import as_operator
 from invkit.solvers.base import Solver, Start
-from invkit.solvers.blockwise import is_lazy, solve_blocks
+from invkit.solvers.blockwise import is_lazy, require_blocks, solve_blocks
 from invkit.solvers.choice import choose_solver
 from invkit.solvers.driver import Outcome, drive
 from invkit.solvers.plug_and_play import PlugAndPlay
@@ -112,6 +112,8 @@ def solve(
     if is_plain_fit:
         outcome = _hold_to_data(outcome, problem, tol)
     solution = _report(request, outcome, solver, weight)
+    if not all(term.function.is_convex for term in problem.terms):
+        solution = replace(solution, gap=None)
     if solution.converged is False:
         warnings.warn(
             f"{solver.name} stopped after {solution.steps} steps at a relative error of "
@@ -127,9 +129,17 @@ def solve(
 def _lazily(A: Any, y: Array, options: dict[str, Any]) -> Solution:
     operator = as_operator(A)
     rank = len(operator.out_shape)
+    require_blocks(y, rank)
     # An item of zeros shows a wrong shape at once, and the result's type.
-    like = Request(operator, np.zeros(y.shape[-rank:], y.dtype), SquaredError(), None).like[0]
-    return solve_blocks(partial(solve, operator), y, rank, to_numpy(like), options)
+    request = Request(operator, np.zeros(y.shape[-rank:], y.dtype), SquaredError(), None)
+    try:
+        for term in request.prior_terms(options["prior"]):
+            term.function.project(term.operator.apply(request.like))
+    except ValueError as error:
+        raise ValueError(
+            f"the prior of a Dask array must be the same for all items: {error}"
+        ) from error
+    return solve_blocks(partial(solve, operator), y, rank, to_numpy(request.like[0]), options)
 
 
 def _std(find: Callable[[], Tensor], request: Request, y: Array) -> Array:

@@ -1,18 +1,23 @@
 """Slices from X-ray projections."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 
-from invkit.arrays import Array, require_finite, to_numpy, to_shape, to_tensor
+from invkit.arrays import Array, to_numpy, to_shape
 from invkit.io.scans import read_scan
 from invkit.operators import FanBeam, Radon
+from invkit.operators.tomography import require_placing
 from invkit.solvers import Solution, solve
 from invkit.solvers.blockwise import is_lazy, result_like, solve_blocks
 from invkit.tasks.defaults import usual_prior
-from invkit.tasks.rotation_axis import find_axis
+from invkit.tasks.rotation_axis import checked_angles, find_axis, is_cut_off
+
+_SURROUNDINGS = 1.4
 
 
 def ct(
@@ -40,7 +45,8 @@ def ct(
     center
         The detector under the axis; by default found from the data.
     shape
-        Of a slice; by default a square as wide as the detector.
+        Of a slice that holds the whole object. By default the result is a square as wide as the
+        detector, and a wider object is solved for on a larger grid.
     distance, pitch
         As for `FanBeam`. Without a distance the rays are parallel.
     **options
@@ -58,36 +64,42 @@ def ct(
         sinogram, angles = scan.sinograms, scan.angles if angles is None else angles
     if angles is None:
         raise ValueError("the angles of the views are not known; give them, in degrees")
-    degrees, given = to_tensor(angles, "angles"), tuple(np.shape(sinogram))
-    if len(given) < 2 or given[-2:-1] != degrees.shape or 0 in given:
-        raise ValueError(
-            f"sinogram has shape {given} and angles {tuple(degrees.shape)}, but there "
-            "must be a row of detectors for each angle; scikit-image's sinograms need transposing"
-        )
-    require_finite(degrees, "angles")
-    detectors, is_fan = given[-1], distance is not None
-    shape = to_shape((max(1, round(detectors * pitch)),) * 2 if shape is None else shape)
+    degrees, detectors = checked_angles(sinogram, angles), np.shape(sinogram)[-1]
+    require_placing(center, pitch)
+    sides = to_shape((max(1, round(detectors * pitch)),) * 2 if shape is None else shape)
     if is_lazy(sinogram):
         from dask import delayed
 
         if center is None:
             mean = sinogram.mean(tuple(range(sinogram.ndim - 2)), dtype=float)
-            center = delayed(find_axis)(mean, to_numpy(degrees), is_fan)
-        options |= {
-            "angles": angles,
-            "prior": prior,
-            "center": center,
-            "shape": shape,
-            "distance": distance,
-            "pitch": pitch,
-        }
-        return solve_blocks(ct, sinogram, 2, result_like(shape, sinogram), options)
-    views = to_tensor(sinogram, "sinogram")
-    require_finite(views, "sinogram", "fill it in, or leave it out with Mask in a call to solve")
+            center = delayed(find_axis)(mean, degrees, distance is not None)
+        options |= {"center": center, "shape": shape, "distance": distance, "pitch": pitch}
+        options |= {"angles": degrees, "prior": prior}
+        return solve_blocks(ct, sinogram, 2, result_like(sides, sinogram), options)
+    _require_integrals(sinogram)
     if center is None:
-        center = find_axis(views, degrees, is_fan)
+        center = find_axis(sinogram, degrees, distance is not None)
+    if not 0 <= center <= detectors - 1:
+        raise ValueError(f"center is {center}, which is not among the {detectors} detectors")
+    margin, prior = 0, usual_prior(prior, options)
+    is_free = shape is None and all(options.get(name) is None for name in ("x0", "callback"))
+    if is_cut_off(sinogram) and is_free and prior is not None:
+        # What lies outside needs room of its own, or the fit would force it inside.
+        reach = _SURROUNDINGS * pitch * max(center, detectors - 1 - center)
+        margin = max(0, math.ceil(min(reach, 0.7 * (distance or math.inf)) - sides[0] / 2 - 1))
+    grid = [side + 2 * margin for side in sides]
     if distance is None:
-        scanner: Radon | FanBeam = Radon(shape, degrees, detectors, center, pitch)
+        scanner: Radon | FanBeam = Radon(grid, degrees, detectors, center, pitch)
     else:
-        scanner = FanBeam(shape, degrees, distance, detectors, center, pitch)
-    return solve(scanner, sinogram, usual_prior(prior, options), **options)
+        scanner = FanBeam(grid, degrees, distance, detectors, center, pitch)
+    found = solve(scanner, sinogram, prior, **options)
+    return replace(found, x=found.x[..., margin:-margin, margin:-margin]) if margin else found
+
+
+def _require_integrals(sinogram: Array) -> None:
+    views = to_numpy(sinogram)
+    if views.dtype.kind in "iu" and views[..., [0, -1]].mean() > 1.2 * views.mean() > 0:
+        raise ValueError(
+            "the sinogram is brightest at its ends, as counts of transmitted light are; give "
+            "-log(counts / flat field)"
+        )

@@ -88,7 +88,9 @@ def _restore(
     x = found.x
     if found.solver != "Restorer":  # Its last step is the data's; a denoiser's is not.
         inside = Term.of(loss.around(y[None], lambda: y), encoder).for_batch(y)
+        # A prior pushes coefficients to the ends of their intervals; the truth lies further in.
         x = inside.prox(inside.weight)(x[None])[0]
+        x = x + encoder.H @ (y - encoder @ x).where(step.isfinite(), 0) / 2
     x = x[: sides[0], : sides[1]].reshape(*sides, -1)
     if is_colour:
         x = x @ x.new_tensor(YCBCR_TO_RGB @ np.linalg.inv(YCBCR_TO_UPRIGHT)).T

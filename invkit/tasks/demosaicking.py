@@ -1,5 +1,6 @@
 """Full colour from a Bayer sensor."""
 
+import math
 from typing import Any
 
 import torch
@@ -11,6 +12,9 @@ from invkit.solvers.blockwise import is_lazy
 from invkit.solvers.noise import visible_noise
 from invkit.tasks.defaults import restoring
 from invkit.tasks.pictures import each_frame, picture_layout
+
+# Times a power of this over the frame's side, the range is the detail that passes for noise.
+_DETAILED_SIDE = 4.0
 
 
 def demosaic(
@@ -76,7 +80,13 @@ def demosaic(
         y = (y - dark.expand(2, 2)[rows][:, columns]) * sensor.apply(gains.expand(1, *shape, 3))[0]
         y = y if white is None else y.clamp(max=(white - dark.max()) * gains.min())
     if options.get("noise") is None and options.get("loss") is None:
-        # A frame too small to show its noise is better left as it is than smoothed on a guess.
-        seen = visible_noise(sensor, y[None])
-        options["noise"] = 0.0 if seen is None else float(seen)
+        options["noise"] = _noise(sensor, y)
     return solve(sensor, in_kind_of(raw, y), **restoring(prior, options))
+
+
+def _noise(sensor: Mosaic, y: torch.Tensor) -> float:
+    """A small frame may have no flat part, and is better left as it is than smoothed on a guess."""
+    if (seen := visible_noise(sensor, y[None])) is None:
+        return 0.0
+    detail = float(y.detach().max() - y.detach().min()) * (_DETAILED_SIDE**2 / y.numel()) ** 0.75
+    return math.sqrt(max(float(seen) ** 2 - detail**2, 0))

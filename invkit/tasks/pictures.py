@@ -33,7 +33,7 @@ def picture_layout(picture: Array, name: str, rank: int = 2) -> Layout:
     """The layout of a finite picture with `rank` sides, which one to four colours may follow."""
     values = to_tensor(picture, name)
     shape = tuple(values.shape)
-    has_colours = len(shape) == rank + 1 and shape[-1] <= 4
+    has_colours = len(shape) == rank + 1 == len(frame_shape(values, rank))
     if 0 in shape or not (has_colours or len(shape) == rank):
         sides = {1: "N", 2: "H, W", 3: "D, H, W"}[rank]
         raise ValueError(f"{name} has shape {shape}, but must be ({sides}) or ({sides}, 3)")

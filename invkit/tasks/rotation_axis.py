@@ -1,14 +1,16 @@
-"""Where a scan's axis of rotation lands on the detector."""
+"""Where a scan's axis of rotation lands on the detector, and whether the object fits on that."""
 
 import math
 
 import numpy as np
+import scipy  # Its slow parts load on first use.
 
-from invkit.arrays import Array, to_numpy
-from invkit.operators.ramp_filter import view_weights
+from invkit.arrays import Array, require_finite, to_numpy, to_tensor
+from invkit.operators.ramp_filter import is_whole_turn, view_weights
 
 _WIDEST_MISMATCH = 12
-_LEAST_OVERLAP = 0.2
+_LEAST_OVERLAP = 0.1
+_MOST_PAIRS = 32
 
 
 def find_axis(sinogram: Array, angles: Array, is_fan: bool = False) -> float:
@@ -20,32 +22,64 @@ def find_axis(sinogram: Array, angles: Array, is_fan: bool = False) -> float:
     >>> round(ik.tasks.find_axis(ik.Radon((32, 32), angles, 64, 27.3) @ disc, angles), 1)
     27.3
     """
-    degrees = to_numpy(angles).astype(float)
-    views = to_numpy(sinogram).reshape(-1, *np.shape(sinogram)[-2:]).mean(0, np.float64)
-    middle, rim = (views.shape[1] - 1) / 2, max(1, views.shape[1] // 100)
-    ends = views[:, :rim].mean(1, keepdims=True), views[:, -rim:].mean(1, keepdims=True)
-    noise = np.median(np.abs(np.diff(views[:, : rim + 1], axis=0))) if len(views) > 1 else 0
-    is_in_view = np.abs(ends).max() <= 0.03 * np.abs(views).max() + 5 * noise / math.sqrt(rim)
-    arcs = view_weights(degrees, 360)
+    degrees, views = checked_angles(sinogram, angles), _mean_slice(sinogram)
+    middle = (views.shape[1] - 1) / 2
     if len(views) < 5 or views.shape[1] < 8 or not np.ptp(views):
         return middle
-    if arcs.sum() > 1.99 * np.pi and (is_fan or not is_in_view):
-        profile = arcs @ views
-        found, doubt = _mirror_point(profile, profile), 0.2 + middle / len(views) / 10
-    elif is_fan:
-        return middle
-    elif is_in_view:
-        air = ends[0] + (ends[1] - ends[0]) * np.linspace(0, 1, views.shape[1])
-        # Air that is merely noisy is better taken as zero than from a few detectors.
-        found, doubt = _from_centroids(views - air * (np.abs(air.mean()) > noise / 5), degrees)
+    if is_fan:
+        # Over a whole turn, each ray is also measured from its other end.
+        profile = view_weights(degrees, 360)[None] @ views
+        doubt = 0.2 + middle / len(views) / 10 if is_whole_turn(degrees) else math.inf
+        found = _mirror_point(profile, profile)
+    elif (air := _air(views)) is not None:
+        found, doubt = _from_centroids(views - air, degrees)
     else:
         mismatch = np.abs((degrees[:, None] - degrees) % 360 - 180)
-        one, other = np.unravel_index(mismatch.argmin(), mismatch.shape)
-        if mismatch.min() > _WIDEST_MISMATCH:
-            return middle
-        found = _mirror_point(views[one], views[other])
-        doubt = 0.3 + math.radians(mismatch.min()) * middle / 2
+        least, pairs = mismatch.min(), np.argwhere(mismatch <= mismatch.min() + 1e-3)
+        found = _mirror_point(*views[pairs[:: -(-len(pairs) // _MOST_PAIRS)].T])
+        doubt = 0.3 + math.radians(least) * middle / 2 if least <= _WIDEST_MISMATCH else math.inf
     return float(found) if abs(found - middle) > doubt and 0 < found < 2 * middle else middle
+
+
+def checked_angles(sinogram: Array, angles: Array) -> np.ndarray:
+    """The `angles`, which must be degrees, one for each view."""
+    degrees, shape = to_tensor(angles, "angles"), tuple(np.shape(sinogram))
+    if len(shape) < 2 or shape[-2:-1] != degrees.shape or 0 in shape:
+        raise ValueError(
+            f"sinogram has shape {shape} and angles {tuple(degrees.shape)}, but there must be a "
+            "row of detectors for each angle; scikit-image's sinograms need transposing"
+        )
+    require_finite(degrees, "angles")
+    if len(degrees) > 2 and (span := float(degrees.max() - degrees.min())) <= 2 * math.pi + 1e-3:
+        raise ValueError(f"the angles span only {span:.3g}, as radians would; give them in degrees")
+    return to_numpy(degrees).astype(float)
+
+
+def is_cut_off(sinogram: Array) -> bool:
+    """Whether the object's shadow goes past an end of the detector."""
+    return _air(_mean_slice(sinogram)) is None
+
+
+def _mean_slice(sinogram: Array) -> np.ndarray:
+    values = to_tensor(sinogram, "sinogram")
+    require_finite(values, "sinogram", "fill it in, or leave it out with Mask in a call to solve")
+    return to_numpy(values.reshape(-1, *values.shape[-2:]).mean(0)).astype(float)
+
+
+def _air(views: np.ndarray) -> np.ndarray | None:
+    """What each ray would read without the object, if both ends of the detector see only air."""
+    rim, peak = max(1, views.shape[1] // 100), np.abs(views).max()
+    ends = np.column_stack([views[:, :rim].mean(1), views[:, -rim:].mean(1)])
+    noise = np.median(np.abs(np.diff(views[:, : rim + 1], axis=0))) if len(views) > 1 else 0
+    offset = np.median(ends)
+    if (
+        abs(offset) > 0.15 * peak
+        or np.abs(ends - offset).max() > 0.03 * peak + 5 * noise / rim**0.5
+    ):
+        return None
+    line = ends[:, :1] + np.diff(ends) * np.linspace(0, 1, views.shape[1])
+    # Air that is merely noisy is better taken as zero than from a few detectors.
+    return line * (abs(offset) > noise / 5)
 
 
 def _from_centroids(views: np.ndarray, degrees: np.ndarray) -> tuple[float, float]:
@@ -63,18 +97,16 @@ def _from_centroids(views: np.ndarray, degrees: np.ndarray) -> tuple[float, floa
 
 
 def _mirror_point(one: np.ndarray, other: np.ndarray) -> float:
-    """The place about which `other` is the mirror image of `one`."""
-    size = len(one)
+    """The place about which the rows of `other` are the mirror images of those of `one`."""
 
     def sums(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.convolve(a, b)
+        return scipy.signal.fftconvolve(a, b, axes=1).mean(0)
 
-    ones = np.ones(size)
-    count, first, second = sums(ones, ones), sums(one, ones), sums(ones, other)
-    squares = sums(one**2, ones) + sums(ones, other**2)
-    variation = squares - (first + second) ** 2 / (2 * count)
-    misfit = (squares - 2 * sums(one, other)) / (variation + 1e-3 * variation.max())
-    misfit[(count < _LEAST_OVERLAP * size) | (variation < 0.02 * variation.max())] = 2
+    ones = np.ones_like(one)
+    count, squares = sums(ones, ones), sums(one**2, ones) + sums(ones, other**2)
+    variation = squares - (sums(one, ones) + sums(ones, other)) ** 2 / (2 * count)
+    is_telling = (count >= _LEAST_OVERLAP * one.shape[1]) & (variation > 1e-9 * squares.max())
+    misfit = np.where(is_telling, (squares - 2 * sums(one, other)) / variation.clip(1e-300), 2)
     best = int(misfit[1:-1].argmin()) + 1
     left, low, right = misfit[best - 1 : best + 2]
     return (best + (left - right) / (2 * (left + right - 2 * low) or 1)) / 2

@@ -73,7 +73,8 @@ def segment(
     prior
         Anything more that is known of the mask, with its weight.
     moments
-        Bounds that `relaxed` meets. A variance without a centroid is about the likely object's.
+        Bounds that `relaxed` meets. Unless `about` is given, a variance is about the likely
+        object's centroid, as far as its bounds allow.
     shapes
         What the object may look like; it is moved to where it fits best.
     smoothness, consistency
@@ -89,6 +90,8 @@ def segment(
     48
     """
     frames, strokes = _checked(photo, scribbles)
+    if not (isinstance(moments, Moments | None) and isinstance(shapes, ShapeFamily | None)):
+        raise ValueError("moments must be a Moments(...), and shapes a ShapeFamily.fit(masks)")
     require_non_negative([smoothness, consistency], "each of smoothness and consistency")
     sides, is_plain = frames.shape[2:], prior is None and moments is None and shapes is None
     # What else is known is in the photo's own pixels; without it, a coarser grid does as well.
@@ -134,7 +137,8 @@ def _allowed(marks: np.ndarray, odds: np.ndarray, moments: Moments | None, shape
     pinned = Box(foreground & ~background, foreground | ~background)
     if moments is None:
         return pinned
-    return moments.within(pinned, MaskMoments.of(joined_to(odds > 0, marks[:, 1]).any(0)).centroid)
+    likely = MaskMoments.of(joined_to(odds > 0, marks[:, 1]) + 1e-9)
+    return moments.within(pinned, likely.centroid)
 
 
 def _checked(photo: Array, scribbles: Array) -> tuple[np.ndarray, np.ndarray]:
@@ -148,6 +152,7 @@ def _checked(photo: Array, scribbles: Array) -> tuple[np.ndarray, np.ndarray]:
             "be (H, W) or (frames, H, W), with colours after that in the photo alone"
         )
     require_finite(picture, "photo")
+    picture = picture.abs() if picture.is_complex() else picture
     strokes = np.stack([labels == 1, labels == 2], axis=-3).reshape(-1, 2, *sides[-2:])
     if not strokes.any((0, 2, 3)).all() or strokes.sum() != np.count_nonzero(labels):
         raise ValueError(

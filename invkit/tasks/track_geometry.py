@@ -9,6 +9,7 @@ from invkit.arrays import Array, to_numpy, to_tensor
 
 _EQUATOR_RADIUS, _ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999e-3  # WGS 84
 _TICKS_A_SECOND = 1000
+_LONGEST_HOLD = 30
 _LEAP_SPEED, _LEAP_METRES = 50, 50
 
 
@@ -50,6 +51,7 @@ class Route:
         labels = _without_lone_segments(labels[usable], ticks)
         order = np.lexsort((ticks, labels))
         ticks, labels, usable = ticks[order], labels[order], usable[order]
+        ticks = _without_stale_fixes(ticks, labels, north[usable] + 1j * east[usable])
         is_new = (np.diff(ticks, prepend=np.inf) != 0) | (np.diff(labels, prepend=-1) != 0)
         moments = np.full(len(seconds), -1)
         moments[usable] = groups = is_new.cumsum() - 1
@@ -82,7 +84,7 @@ class Route:
         return self.per_fix(np.abs(self.at_moments(np.diff(self.places, prepend=0) / self.steps)))
 
     def roughness(self, order: int, lag: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """Divided differences within segments, scaled to keep noise as it is, and their spans."""
+        """Divided differences, scaled to keep noise as it is, and their spans; NaN across a cut."""
         count = max(0, len(self.steps) - order * lag)
         windows = [slice(j * lag, j * lag + count) for j in range(order + 1)]
         times, segments = self.steps.cumsum(), self.starts.cumsum()
@@ -95,7 +97,7 @@ class Route:
         )
         sizes = np.abs(summed) / np.linalg.norm(weights, axis=0)
         within = segments[windows[0]] == segments[windows[-1]]
-        return sizes[within], (times[windows[-1]] - times[windows[0]])[within]
+        return np.where(within, sizes, np.nan), times[windows[-1]] - times[windows[0]]
 
 
 def _checked(times: Array, lat: Array, lon: Array, segments: Array | None) -> list[np.ndarray]:
@@ -133,6 +135,21 @@ def _without_lone_segments(labels: np.ndarray, ticks: np.ndarray) -> np.ndarray:
     hosts = hosts[ticks[hosts].argsort()]
     nearest = hosts[np.searchsorted(ticks[hosts], ticks).clip(max=len(hosts) - 1)]
     return np.where(lasts[labels], labels, labels[nearest])
+
+
+def _without_stale_fixes(ticks: np.ndarray, labels: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Some loggers write their last fix again until the next; those rows get that fix's time."""
+    is_fresh = np.concatenate([[True], (np.diff(places) != 0) | (np.diff(labels) != 0)])
+    runs, firsts = is_fresh.cumsum() - 1, ticks[is_fresh]
+    held = ticks[np.append(is_fresh[1:], True)] - firsts
+    if len(firsts) < 5 or np.median(held) == 0:
+        return ticks
+    period = np.median(np.abs(np.diff(firsts)))
+    if not 0 < period <= _LONGEST_HOLD * _TICKS_A_SECOND:
+        return ticks
+    # A much longer hold is a real standstill.
+    waited = (ticks - firsts[runs]) // period * period
+    return firsts[runs] + np.where(held[runs] > 2 * period, waited, 0)
 
 
 def _leaps(distances: np.ndarray, steps: np.ndarray, starts: np.ndarray) -> np.ndarray:

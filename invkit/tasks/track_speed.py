@@ -15,14 +15,10 @@ from invkit.operators.gradient import Difference
 from invkit.solvers import Solution, solve
 from invkit.solvers.inverse import BandedGrams
 from invkit.tasks.track_geometry import Route
+from invkit.tasks.track_noise import LEAST_NOISE, agility, manoeuvres, noise_level
 
-# The variance that velocity gains in a second, in m²/s³, was set on cars and bicycles.
-_USUAL_AGILITY = 0.3
-_ORDINARY_AGILITIES = (0.1, 10.0)
-_USUAL_NOISE, _NOISE_RANGE = 3.0, (0.01, 15.0)
 _OUTLIER_SCALE = 2.8
 _TV_SHARE = 1.2
-_RAYLEIGH_QUARTILE, _RAYLEIGH_MEDIAN, _RAYLEIGH_NINTH_DECILE = 0.7585, 1.1774, 2.146
 
 
 def speed(
@@ -67,15 +63,16 @@ def speed(
     route = Route.of(times, lat, lon, segments)
     if noise is not None:
         require_non_negative(noise, "noise")
-    noise = _noise(route) if noise is None else max(float(noise), _NOISE_RANGE[0])
-    agility = _agility(route, noise)
+    noise = noise_level(route) if noise is None else max(float(noise), LEAST_NOISE)
+    usual = agility(route, noise)
+    agilities = np.maximum(usual, manoeuvres(route))
     given = None if prior is None else prior.weight
-    weight = noise**2 / agility if given is None or isinstance(prior, TV) else given
+    weight = noise**2 / usual if given is None or isinstance(prior, TV) else given
 
     travel = CumulativeSum(np.concatenate([[0], route.steps.cumsum()]))
-    is_tied = ~(route.starts[:-1] | route.starts[1:])
+    stiffness = ~(route.starts[:-1] | route.starts[1:]) * np.sqrt(usual / agilities[:-1])
     turns = Difference(len(route.steps))
-    bends = Mask(is_tied / np.sqrt((route.steps[:-1] + route.steps[1:]) / 2)) @ turns
+    bends = Mask(stiffness / np.sqrt((route.steps[:-1] + route.steps[1:]) / 2)) @ turns
     is_long = len(route.steps) > 3  # Three fixes show no noise, and cannot outvote one another.
     loss = Cauchy(_OUTLIER_SCALE * noise) if is_long else SquaredError()
     start = np.diff(route.steady_places, prepend=0) / route.steps
@@ -86,48 +83,24 @@ def speed(
     variances = noise**2 * _velocity_variances(travel, trust, bends, float(weight))
     if isinstance(prior, TV):
         if given is None:
-            given = _TV_SHARE * weight * math.sqrt(agility / np.median(route.steps))
+            given = _TV_SHARE * weight * math.sqrt(usual / np.median(route.steps))
         options |= {"loss": None, "x0": found.x}
         found = solve(
             trust @ travel,
             trust @ route.places,
-            L1(given) @ (Mask(is_tied * 1.0) @ turns),
+            L1(given) @ (Mask(stiffness) @ turns),
             **options,
         )
     # Errors in any direction lengthen a velocity, which would read as creeping at a standstill.
     speeds = route.at_moments(np.sqrt((np.abs(found.x) ** 2 - variances * is_long).clip(0)))
     # Within a step, the speed strays from its mean as far as the agility lets it.
-    std = np.sqrt(route.at_moments(variances + agility * route.steps / 6))
+    std = np.sqrt(route.at_moments(variances + agilities * route.steps / 6))
     x, deviations = (in_kind_of(times, to_tensor(route.per_fix(v), "x")) for v in (speeds, std))
     return replace(found, x=x, find_std=partial(_same, deviations))
 
 
 def _same(value: Array) -> Array:
     return value
-
-
-def _noise(route: Route) -> float:
-    """From third differences, which steady acceleration leaves at zero."""
-    sizes, _ = route.roughness(3)
-    if not len(sizes):
-        return _USUAL_NOISE
-    # A receiver at rest repeats its last fix, which says nothing of its noise.
-    quartile, median = np.quantile(
-        sizes[sizes > 1e-6] if (sizes > 1e-6).any() else sizes, [0.25, 0.5]
-    )
-    level = min(median / _RAYLEIGH_MEDIAN, 1.5 * quartile / _RAYLEIGH_QUARTILE)
-    return float(np.clip(level, *_NOISE_RANGE))
-
-
-def _agility(route: Route, noise: float) -> float:
-    """The usual one, unless the track's liveliest tenth is far calmer or wilder than traffic."""
-    lag = max(1, round(10 / np.median(route.steps)))
-    sizes, durations = replace(route, places=route.steady_places).roughness(2, lag)
-    if len(sizes) < 30:
-        return _USUAL_AGILITY
-    implied = 9 * ((sizes / _RAYLEIGH_NINTH_DECILE) ** 2 - noise**2 / 4) / (durations / 2) ** 3
-    seen = max(float(np.quantile(implied, 0.9)), 1e-3)
-    return _USUAL_AGILITY * seen / float(np.clip(seen, *_ORDINARY_AGILITIES))
 
 
 def _velocity_variances(

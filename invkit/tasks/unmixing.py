@@ -100,7 +100,7 @@ def unmix(
     if not y.detach().sum().isfinite():
         require_finite(spectra, "cube", remedy)
     if not brightness:
-        _require_same_units(spectra, matrix)
+        _require_same_units(spectra, matrix, is_part=spectra.ndim < 3)
     constraint = NonNegative() if brightness else Simplex()
     found = solve(mixing, y, constraint if prior is None else constraint + prior, **options)
     shares = found.x.reshape(*spectra.shape[:-1], -1)
@@ -123,12 +123,11 @@ def _stray_noise(spectra: Tensor, span: Tensor) -> float | None:
     return math.sqrt(rest.square().sum(1).mean() / (bands - count)) if bands > count else None
 
 
-def _require_same_units(spectra: Tensor, matrix: Tensor) -> None:
+def _require_same_units(spectra: Tensor, matrix: Tensor, is_part: bool) -> None:
+    """A part of a cube, such as one row, may well be dark all over."""
     seen, known = float(_sample(spectra).norm(dim=1).max()), matrix.detach().norm(dim=0)
-    if (
-        seen
-        and not known.min() / _WIDEST_SCALE_MISMATCH <= seen <= known.max() * _WIDEST_SCALE_MISMATCH
-    ):
+    is_too_dark = 0 < seen < known.min() / _WIDEST_SCALE_MISMATCH and not is_part
+    if is_too_dark or seen > known.max() * _WIDEST_SCALE_MISMATCH:
         raise ValueError(
             f"the cube's spectra are up to {seen:.3g} long, and the endmembers' {known.max():.3g}; "
             "put them in the same units, or let the brightness be free"
