@@ -45,7 +45,7 @@ def trained(is_encouraged):
         value = (model(x) - x).square().mean()
         if is_encouraged:
             edit = torch.tensor(rng.uniform(-0.3, 0.3, (32, 3))).float()
-            value = value + (model(x, edit).mean((2, 3)) - x.mean((2, 3)) - edit).square().mean()
+            value = value + (model(x, edit) - x - edit[..., None, None]).square().mean()
         return value
 
     ik.train(model, loss, lambda: float(loss(np.random.default_rng(1))), plan(1500))

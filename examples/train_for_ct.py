@@ -1,4 +1,7 @@
-"""Every way to train a solver, on one small CT problem; a few minutes. Writes train_for_ct.png."""
+"""Every way to train a solver, on one small CT problem; a few minutes. Writes train_for_ct.png.
+
+These phantoms are just what TV expects, and it wins; on patients it does not.
+"""
 
 import numpy as np
 from common import noisy, phantoms, plan

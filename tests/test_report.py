@@ -42,6 +42,7 @@ def test_the_page_in_a_browser(comparison, page):
     assert page.locator("option").last.text_content() == f"{NASTY} 2"
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.get_by_alt_text("box plots").is_visible()
+    assert page.get_by_alt_text("convergence curves").first.is_visible()
     page.select_option("#item", index=1)
     views = page.locator(".view:visible")
     views.nth(1).click(position={"x": 150, "y": 40})

@@ -101,3 +101,13 @@ def test_a_kernels_own_tail_is_no_background(psf):
 def test_bad_input(picture, psf, words):
     with pytest.raises(ValueError, match=words):
         ik.tasks.deblur(picture, psf)
+
+
+def test_a_large_photo_gets_its_weight_from_a_typical_part(monkeypatch):
+    truth = np.tile(photo(64), (3, 3))
+    y, prior = noisy(ik.Blur(shake(), truth.shape) @ truth, 0.02), ik.NonNegative() + ik.TV()
+    whole = ik.tasks.deblur(y, shake(), prior)
+    monkeypatch.setattr("invkit.tasks.deblurring._SEARCH_SIDE", 64)
+    found = ik.tasks.deblur(y, shake(), prior)
+    assert found.weight != whole.weight and found.weight == pytest.approx(whole.weight, rel=0.5)
+    assert psnr(found.x, truth) > psnr(whole.x, truth) - 0.3

@@ -127,6 +127,10 @@ class Prior:
             value = value + torch.where(norm(z - inside) <= slack, found, math.inf)[0]
         return value if isinstance(x, Tensor) else float(value.detach())
 
+    def settled(self, weight: Array) -> Prior:
+        """The same prior, with `weight` in place of one that was left to be chosen."""
+        return _Settled(self, weight)
+
     def __add__(self, other: Any) -> Prior:
         return _Sum(self, as_prior(other))
 
@@ -216,6 +220,16 @@ class _Scaled(Prior):
         factor = to_tensor(self.factor, "the factor").double()
         terms = self.prior.terms(domain)
         return [replace(term, weight=factor * term.weight.nan_to_num(1)) for term in terms]
+
+
+@dataclass(frozen=True)
+class _Settled(Prior):
+    prior: Prior
+    weight: Array
+
+    def terms(self, domain: Domain) -> list[Term]:
+        terms = self.prior.terms(domain)
+        return [Term.of(t.function, t.operator, self.weight) if t.is_open else t for t in terms]
 
 
 @dataclass(frozen=True)

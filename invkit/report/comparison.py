@@ -4,7 +4,7 @@ import html
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from invkit.io.files import FilePath, atomic_write
 from invkit.operators import Operator, as_operator
 from invkit.report.metrics import psnr, ssim
 from invkit.report.tabulation import aligned, table
+from invkit.report.traces import Point, Tracer
 from invkit.solvers import Solution, Solver, solve
 from invkit.solvers.blockwise import is_lazy
 
@@ -33,6 +34,8 @@ class Result:
         One for each item of a batch; `psnr` and `ssim` are their means.
     residual
         ``|A x - y| / |y|``.
+    trace
+        The way there, for the first items.
     """
 
     solution: Solution
@@ -40,6 +43,7 @@ class Result:
     ssims: np.ndarray | None
     residual: float
     seconds: float
+    trace: list[Point] = field(default_factory=list, repr=False)
 
     @property
     def psnr(self) -> float | None:
@@ -147,24 +151,19 @@ def compare(A: Any, y: Array, methods: Mapping[str, Any], truth: Array | None = 
     results = {}
     for label, method in methods.items():
         role = "solver" if isinstance(method, Solver) else "prior"
-        if isinstance(method, Mapping) and (
-            unknown := set(method) - set(signature(solve).parameters)
-        ):
+        options = dict(method) if isinstance(method, Mapping) else {role: method}
+        if unknown := set(options) - set(signature(solve).parameters):
             raise ValueError(f"the method {label!r} has {unknown}, which solve does not take")
+        tracer = options["callback"] = Tracer(operator, y, expected, options.get("callback"))
         started = time.perf_counter()
-        solution = solve(operator, y, **(method if isinstance(method, Mapping) else {role: method}))
-        seconds = time.perf_counter() - started
+        solution = solve(operator, y, **options)
+        seconds = time.perf_counter() - started - tracer.seconds
         scores = _scores(to_numpy(solution.x), expected, operator)
-        results[str(label)] = Result(solution, *scores, _residual(operator, solution, y), seconds)
+        miss, size = map(np.linalg.norm, tracer.misfits(solution.x))
+        results[str(label)] = Result(
+            solution, *scores, float(miss / (size or 1)), seconds, tracer.points
+        )
     return Comparison(results, operator, expected)
-
-
-def _residual(operator: Operator, solution: Solution, y: Array) -> float:
-    fit = to_numpy(operator @ solution.x)
-    data = to_numpy(to_tensor(y, "y")).reshape(fit.shape)
-    if operator.measured is not None:
-        data = np.where(to_numpy(operator.measured), data, 0)
-    return float(np.linalg.norm(fit - data) / (np.linalg.norm(data) or 1))
 
 
 def _scores(

@@ -37,20 +37,29 @@ def draw(comparisons: Mapping[str, "Comparison"], item: int = 0) -> Figure:
 
 
 def convergence(comparison: "Comparison", item: int) -> Figure | None:
-    """The relative error of each method that measured one, against its steps."""
-    figure = Figure((6.5, 3.2), layout="constrained")
-    axes = figure.subplots(
-        subplot_kw={"xlabel": "steps", "ylabel": "relative error of the objective"}
+    """The residual and PSNR of each method that takes steps, against those."""
+    traces = {label: r.trace for label, r in comparison.results.items() if len(r.trace) > 1}
+    if not traces:
+        return None
+    charts = {"residuals": "relative residual"} | (
+        {} if comparison.truth is None else {"psnrs": "PSNR (dB)"}
     )
-    lines, labels = [], []
-    for label, result in comparison.results.items():
-        points = [(r.step, np.ravel(r.error)[item]) for r in result.solution.history]
-        if points := [(step, error) for step, error in points if 0 < error < np.inf]:
-            lines += axes.semilogy(*zip(*points, strict=True), marker=".")
-            labels.append(label)
-    for text in axes.legend(lines, [""] * len(lines)).get_texts() if lines else ():
-        text.set(text=labels.pop(0), parse_math=False)
-    return figure if lines else None
+    figure = Figure((5 * len(charts), 3.2), layout="constrained")
+    for axes, (name, title) in zip(
+        figure.subplots(1, len(charts), squeeze=False)[0], charts.items(), strict=True
+    ):
+        curves = [[(p.step, getattr(p, name)[item]) for p in trace] for trace in traces.values()]
+        lines = [axes.plot(*zip(*curve, strict=True), marker=".")[0] for curve in curves]
+        is_positive = all(value > 0 for curve in curves for _, value in curve)
+        axes.set(
+            xlabel="steps",
+            ylabel=title,
+            yscale="log" if name == "residuals" and is_positive else "linear",
+        )
+    # Set afterwards, since matplotlib gives meanings to underscores and dollars in labels.
+    for text, label in zip(axes.legend(lines, [""] * len(lines)).get_texts(), traces, strict=True):
+        text.set(text=label, parse_math=False)
+    return figure
 
 
 def box_plots(comparisons: Sequence["Comparison"]) -> Figure:

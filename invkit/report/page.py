@@ -15,11 +15,11 @@ from matplotlib.figure import Figure
 from invkit.io.previews import data_uri, picture_uri
 from invkit.report import figures
 from invkit.report.tabulation import table
+from invkit.report.traces import MOST_TRACED
 
 if TYPE_CHECKING:
     from invkit.report.comparison import Comparison
 
-MOST_SHOWN = 12
 _LONGEST_SIDE = 1024
 
 
@@ -31,7 +31,7 @@ def render(comparisons: Mapping[str, "Comparison"]) -> str:
         for name, comparison in comparisons.items()
         for item in range(comparison.size)
     )
-    shown, count = list(islice(items, MOST_SHOWN)), sum(c.size for c in everything)
+    shown, count = list(islice(items, MOST_TRACED)), sum(c.size for c in everything)
     cases = [
         _case(name, comparison, item, index > 0)
         for index, (name, comparison, item) in enumerate(shown)

@@ -21,4 +21,6 @@ def anchored_minimum(problem: Problem, start: Start, weight: Tensor) -> Start:
     tie = Term(Squares(start.x), Identity(start.x.shape[1:]), weight)
     tied = problem.with_terms([*problem.terms, tie])
     run = choose_solver(tied).start(tied, start)
+    if tied.is_quadratic:  # It starts near the end, which a few steps then reach.
+        run.patience = 1
     return drive(run, tied, 1e-3, _MOST_INNER_STEPS, remember=True).end

@@ -98,9 +98,10 @@ class _Run(Run):
         self.estimate = _moved(self.estimate, -length, self.direction)
         pairs = zip(self.residuals, images, strict=True)
         self.residuals = [_moved(residual, -length, image) for residual, image in pairs]
+        del images, pairs  # They are as large as x, and the next line is the peak of memory.
+        steepest, slope = self._steepest()
         gain = length * self.slope / 2
         self.gain = self.gain + gain
-        steepest, slope = self._steepest()
         self.direction = _moved(steepest, ratio(slope, self.slope) * self.moving, self.direction)
         self.slope = slope
         # Steps beyond the reach of rounding lose orthogonality, and then blow up.

@@ -101,7 +101,7 @@ class _Scheme(Run):
     def __init__(self, convex: Problem, learned: Term, start: Start, steps: int | None) -> None:
         assert isinstance(learned.function, Denoising)
         self.convex, self.denoiser, self.strength = convex, learned.function, learned.weight
-        self.estimate, self.data_start, self.taken = start.x, start, 0
+        self.estimate, self.memory_of_fit, self.taken = start.x, start.memory, 0
         self.scheduled = self.length = steps or self.usual_steps
         self.low, self.span, self.variation = _ranges(
             convex, start.x if convex.operator.rough_inverse(convex.y[:1]) is None else convex.guess
@@ -138,8 +138,10 @@ class _Scheme(Run):
             force = self.convex.steepest_slope() * self.convex.operator.mean_gain
             pull = torch.maximum(pull, force * sigma)
         weight = self.strength * pull / sigma.square()
-        self.data_start = anchored_minimum(self.convex, self.data_start._replace(x=v), weight)
-        return self.data_start.x
+        fitted, self.memory_of_fit = anchored_minimum(
+            self.convex, Start(v, self.memory_of_fit), weight
+        )
+        return fitted
 
 
 def _first_estimate(problem: Problem) -> Tensor:
@@ -190,8 +192,11 @@ class _HalfQuadratic(_Scheme):
         self.momentum, self.previous = 0.5 if is_sampled else 0.0, start.x
 
     def advance(self, sigma: Tensor) -> None:
-        ahead = torch.lerp(self.estimate, self.previous, -self.momentum * (self.taken > 1))
-        self.previous, self.estimate = self.estimate, self.denoise(self.fit(ahead, sigma), sigma)
+        ahead = self.estimate
+        if self.momentum:
+            ahead = ahead.lerp(self.previous, -self.momentum * (self.taken > 1))
+            self.previous = self.estimate
+        self.estimate = self.denoise(self.fit(ahead, sigma), sigma)
 
 
 class _Multiplier(_Scheme):

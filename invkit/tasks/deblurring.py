@@ -9,7 +9,7 @@ import scipy.fft
 from torch import Tensor
 
 from invkit.arrays import Array, in_kind_of, split_batch, to_numpy, to_tensor
-from invkit.functions import TV
+from invkit.functions import TV, Domain, Prior
 from invkit.learned import Denoiser
 from invkit.learned.models import Model
 from invkit.operators import Blur, Crop, Operator
@@ -25,6 +25,7 @@ from invkit.tasks.psf_error import psf_error
 # These two were set on four really shaken photos.
 _ERROR_SHARE = 0.26
 _ERROR_SHARE_LEARNED = 0.45
+_SEARCH_SIDE = 640
 
 
 def deblur(photo: Array, psf: Array, prior: Any = None, **options: Any) -> Solution:
@@ -78,8 +79,35 @@ def deblur(photo: Array, psf: Array, prior: Any = None, **options: Any) -> Solut
         options["noise"] = _effective_noise(camera, to_tensor(photo, "photo"), kernel, share)
     elif kernel.ndim == 3 and options.get("noise") is None and options.get("loss") is None:
         options["noise"] = _mean_noise(to_tensor(photo, "photo"))
+    weight = None
+    if kernel.ndim == 2 and (part := _typical_part(photo, prior, kernel)) is not None:
+        # The search solves several copies several times, which a large photo has no room for.
+        weight = deblur(
+            part, psf, prior, noise=options.get("noise"), loss=options.get("loss")
+        ).weight
+        prior = prior.settled(weight)
     found = solve(camera, photo, prior, **options)
+    found = found if weight is None else replace(found, weight=weight)
     return replace(found, x=in_kind_of(photo, to_tensor(found.x[frame], "x").contiguous()))
+
+
+def _typical_part(photo: Array, prior: Any, kernel: Tensor) -> Tensor | None:
+    """Of a large photo whose weight is to be chosen, the square with the most usual detail."""
+    side, values = max(_SEARCH_SIDE, 6 * max(kernel.shape)), to_tensor(photo, "photo").detach()
+    if values.shape[0] * values.shape[1] <= 4 * side**2 or not isinstance(prior, Prior):
+        return None
+    try:
+        terms = prior.terms(
+            Domain((side, side, *values.shape[2:]), -1 if values.ndim == 3 else None)
+        )
+    except ValueError:  # The prior holds arrays of the whole photo's shape.
+        return None
+    if min(values.shape[:2]) < side or not any(term.is_open for term in terms):
+        return None
+    rows, columns = (np.linspace(0, n - side, 2 * n // side).astype(int) for n in values.shape[:2])
+    parts = [values[top : top + side, left : left + side] for top in rows for left in columns]
+    details = np.array([float(part[::4, ::4].diff(dim=1).abs().mean()) for part in parts])
+    return parts[np.abs(details - details.mean()).argmin()]
 
 
 def _effective_noise(camera: Operator, photo: Tensor, kernel: Tensor, share: float) -> float | None:
