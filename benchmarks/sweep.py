@@ -46,14 +46,16 @@ def measure(name, size, job, device):
 
     ours = best_time(lambda: job.run(job.data), 30, 0.3)
     ctypes.CDLL(None).malloc_trim(0)
-    memory = added_memory(on_device)[0]
-    times = ours, best_time(on_device, 30, 0.3), job.command and command_time(job.command())
+    started, memory = time.perf_counter(), added_memory(on_device)[0]
+    in_torch = time.perf_counter() - started if ours > 2 else best_time(on_device, 30, 0.3)
+    times = ours, in_torch, job.command and command_time(job.command())
     peers = []
     for peer, timing in job.peers.items():
         with suppress(ImportError):
             peers.append((timing(), peer))
     seconds, peer = min(peers, default=(None, ""))
-    ratio = seconds and f"{seconds / ours:.1f}x"
+    is_unfinished = seconds == sweep_solvers.MOST_SECONDS
+    ratio = seconds and f"{'>' * is_unfinished}{seconds / ours:.1f}x"
     row(
         name,
         size,

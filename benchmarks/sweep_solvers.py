@@ -14,7 +14,7 @@ from skimage.restoration import denoise_tv_chambolle, wiener
 import invkit as ik
 
 PSF = np.eye(11, dtype="f4")[::-1] / 11
-_MOST_SECONDS = 20
+MOST_SECONDS = 20
 _best_settings = {}
 
 
@@ -41,11 +41,11 @@ def job(A, y, prior=None, solver=None, **peers):
 def stepping(name, iterates, settings):
     """A peer whose ``iterates(setting)`` are timed until one is good; it keeps its best setting.
 
-    One that is stopped unfinished, after `_MOST_SECONDS`, counts as having arrived.
+    One that is stopped unfinished, after `MOST_SECONDS`, is reported with that time.
     """
 
     def seconds(is_good):
-        best = _MOST_SECONDS, settings[0]
+        best = MOST_SECONDS, settings[0]
         for setting in [_best_settings[name]] if name in _best_settings else settings:
             spent, due, started = 0.0, 1, time.perf_counter()
             for step, x in enumerate(iterates(setting), 1):
@@ -156,7 +156,7 @@ def tv_denoising(size, is_volume=False):
             while True:
                 started = time.perf_counter()
                 x = denoise_tv_chambolle(y, 0.05, eps=0, max_num_iter=steps)
-                if (spent := time.perf_counter() - started) > _MOST_SECONDS / 4 or is_good(x):
+                if (spent := time.perf_counter() - started) > MOST_SECONDS / 4 or is_good(x):
                     return spent / 1.5  # It may have arrived just after the last count.
                 steps = steps * 3 // 2
 

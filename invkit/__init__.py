@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 # Names are looked up on first use, so that the command line can show its help without torch.
 _SUBMODULES = ("tasks", "testing")
 _EXPORTERS = ("operators", "functions", "solvers", "learned", "report")
+_INTERNAL = ("io", "cli", "kernels", "arrays", "batches", "checks", "constant", "progress")
 
 
 def __getattr__(name: str) -> Any:
@@ -31,15 +32,7 @@ def __getattr__(name: str) -> Any:
         exported = (import_module(f"invkit.{module}").__all__ for module in _EXPORTERS)
         return sorted({*_SUBMODULES}.union(*exported))
     # ``from invkit.x import y`` asks for "x" here first, and must not set off other imports.
-    if not name.startswith("_") and name not in (
-        *_EXPORTERS,
-        "io",
-        "cli",
-        "kernels",
-        "arrays",
-        "batches",
-        "progress",
-    ):
+    if not name.startswith("_") and name not in (*_EXPORTERS, *_INTERNAL):
         for module in map(import_module, (f"invkit.{module}" for module in _EXPORTERS)):
             if name in module.__all__:
                 globals()[name] = getattr(module, name)

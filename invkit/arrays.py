@@ -6,7 +6,6 @@ Inside the package every tensor has exactly one leading batch axis.
 import math
 import operator
 from collections.abc import Callable, Iterable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -64,40 +63,6 @@ def split_batch(values: Tensor, shape: Shape, name: str) -> tuple[Tensor, Shape]
             "batch axes go before that, and a colour axis is declared with channel_axis"
         )
     return values.reshape(-1, *shape), tuple(values.shape[: -len(shape)])
-
-
-def require_finite(values: Tensor, name: str, remedy: str = "replace it") -> None:
-    """Refuse NaN and infinity, saying where the first one is."""
-    if not values.detach().sum().isfinite() and not (finite := values.isfinite()).all():
-        where = tuple((~finite).nonzero()[0].tolist())
-        raise ValueError(f"{name} has {values[where].item()} at index {where}; {remedy}")
-
-
-def require_choice(value: object, choices: Iterable[str], name: str) -> None:
-    """Refuse a word that is not among `choices`."""
-    if not (isinstance(value, str) and value in choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; found {value!r}")
-
-
-def require_count(value: object, name: str) -> None:
-    """Refuse anything but a whole number of at least 1."""
-    if not (isinstance(value, Integral) and int(value) >= 1):
-        raise ValueError(f"{name} must be a whole number of at least 1, found {value!r:.60}")
-
-
-def require_device(device: str) -> None:
-    """Refuse a device that torch cannot use."""
-    try:
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise ValueError(f"the device {device!r} cannot be used here: {error}") from error
-
-
-def require_non_negative(value: Array, name: str) -> None:
-    """Refuse anything but finite real numbers of at least zero."""
-    number = to_tensor(value, name)
-    if number.is_complex() or not ((number >= 0) & (number < math.inf)).all():
-        raise ValueError(f"{name} must be finite and not negative; found {value!r:.60}")
 
 
 def total(values: Tensor) -> Tensor:
@@ -160,29 +125,3 @@ def white_noise(shape: Shape, like: Tensor, seed: int = 0) -> Tensor:
     generator = torch.Generator().manual_seed(seed)
     single = torch.complex64 if like.is_complex() else torch.float32
     return torch.randn(shape, generator=generator, dtype=single).to(like)
-
-
-class Constant:
-    """An operator's own tensor, converted once to each precision and device that it meets."""
-
-    def __init__(self, value: Tensor) -> None:
-        self.value = value
-        self._copies: dict[tuple[torch.dtype, torch.device], Tensor] = {}
-
-    @classmethod
-    def given(cls, values: Array, name: str) -> "Constant":
-        """Check and keep a user's array: as a copy, unless gradients are to reach it."""
-        value = to_tensor(values, name)
-        require_finite(value, name)
-        return cls(value if value.requires_grad else value.clone())
-
-    def like(self, x: Tensor) -> Tensor:
-        """The value in the precision of `x`, on its device."""
-        dtype = x.dtype.to_complex() if self.value.is_complex() else x.dtype.to_real()
-        if not (self.value.is_floating_point() or self.value.is_complex()):
-            dtype = self.value.dtype
-        if self.value.requires_grad:
-            return self.value.to(x.device, dtype)
-        if (dtype, x.device) not in self._copies:
-            self._copies[dtype, x.device] = self.value.to(x.device, dtype).resolve_conj()
-        return self._copies[dtype, x.device]

@@ -335,3 +335,10 @@ def test_a_padded_canvas_leaves_the_minimum_alone(prior):
     y, plain = rng.random(A.out_shape), ik.Matrix(dense(A), A.in_shape, A.out_shape)
     found, expected = (ik.solve(B, y, prior, tol=1e-6).history[-1].objective for B in (A, plain))
     assert found == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("boundary", ["valid", "zero"])
+@pytest.mark.parametrize("side", [12, 40, 400])
+def test_the_norm_of_a_blur_is_a_tight_bound(boundary, side):
+    A = ik.Blur([0.1, 0.5, 0.2, 0.7], side, boundary)
+    assert 1 - 1e-9 <= A.norm() / np.linalg.norm(dense(A), 2) < 1.004

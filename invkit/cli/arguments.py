@@ -50,7 +50,8 @@ def named_prior(name: str, weight: float | None = None, model: Path | None = Non
 
 def on_device(values: Any, device: str) -> "Tensor":
     """`values` as a tensor there."""
-    from invkit.arrays import require_device, to_tensor
+    from invkit.arrays import to_tensor
+    from invkit.checks import require_device
 
     require_device(device)
     return to_tensor(values, "the input").to(device)

@@ -11,8 +11,10 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, Shape, norm, per_item, require_non_negative, to_tensor
+from invkit.arrays import Array, Shape, norm, per_item, to_tensor
 from invkit.batches import Batched
+from invkit.checks import require_non_negative
+from invkit.constant import Constant
 from invkit.operators import Identity, Operator, as_operator
 
 

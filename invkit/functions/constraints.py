@@ -8,16 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import (
-    Array,
-    Constant,
-    dot,
-    in_kind_of,
-    per_item,
-    require_finite,
-    require_non_negative,
-    to_tensor,
-)
+from invkit.arrays import Array, dot, in_kind_of, per_item, to_tensor
+from invkit.checks import require_finite, require_non_negative
+from invkit.constant import Constant
 from invkit.functions.base import Domain, Function, Term
 
 

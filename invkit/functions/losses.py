@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, require_non_negative, rms, to_tensor
+from invkit.arrays import Array, rms, to_tensor
+from invkit.checks import require_non_negative
 from invkit.functions.base import Function
 from invkit.functions.constraints import Interval, Point
 from invkit.functions.penalties import (

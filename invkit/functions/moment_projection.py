@@ -7,7 +7,8 @@ import scipy  # Its slow parts load on first use.
 import torch
 from torch import Tensor
 
-from invkit.arrays import Constant, to_numpy
+from invkit.arrays import to_numpy
+from invkit.constant import Constant
 
 _MOST_TRIALS = 400
 _TOLERANCE = 1e-9

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from invkit.arrays import Constant, dot, per_item, total
+from invkit.arrays import dot, per_item, total
+from invkit.constant import Constant
 from invkit.functions.base import Function
 
 

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from invkit.arrays import Array, Constant, require_choice, require_non_negative, to_tensor
+from invkit.arrays import Array, to_tensor
+from invkit.checks import require_choice, require_non_negative
+from invkit.constant import Constant
 from invkit.functions.base import Domain, Prior, Term
 from invkit.functions.penalties import GroupLengths, Magnitudes, Squares
 from invkit.operators import Gradient, Operator

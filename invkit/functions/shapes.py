@@ -7,7 +7,9 @@ import scipy  # Its slow parts load on first use.
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, require_count, require_finite, to_numpy, to_tensor
+from invkit.arrays import Array, to_numpy, to_tensor
+from invkit.checks import require_count, require_finite
+from invkit.constant import Constant
 from invkit.functions.base import Domain, Term
 from invkit.functions.constraints import Constraint
 from invkit.functions.moments import MaskMoments

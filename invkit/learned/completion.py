@@ -6,7 +6,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, dot, per_item, ratio, require_finite, split_batch, to_tensor
+from invkit.arrays import Array, dot, per_item, ratio, split_batch, to_tensor
+from invkit.checks import require_finite
 from invkit.learned.binding import Bound, as_real_rows, describe
 from invkit.learned.dense_gaussian import DenseGaussian
 from invkit.learned.structured_gaussian import StructuredGaussian, natural_spectrum

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from invkit.arrays import Array, Shape, per_item, require_finite, to_numpy, to_tensor
+from invkit.arrays import Array, Shape, per_item, to_numpy, to_tensor
+from invkit.checks import require_finite
 from invkit.learned.completion_net import CompletingNetwork
 from invkit.learned.training import TrainingLog, TrainingPlan, train
 from invkit.operators import Cosine, Fourier, Hadamard, Operator

@@ -18,7 +18,7 @@ from invkit.functions import Domain, Prior, Term
 from invkit.functions.denoising import Denoising
 from invkit.functions.priors import require_weight
 from invkit.kernels.bridge import tracks_gradient
-from invkit.learned.models import load
+from invkit.learned.models import load, placed
 from invkit.learned.precision import fast_precision
 from invkit.learned.tiling import in_tiles
 from invkit.learned.unet import DenoisingUNet
@@ -136,7 +136,7 @@ class _OwnNetwork(_OfPlanes):
         return v + (clean - v) * per_item((sigma / level).square(), v)
 
     def pictures(self, images: Tensor, sigma: Tensor, turn: int) -> Tensor:
-        network = (self.network or _bundled(images.device)).to(images.device)
+        network = placed(self.network or _bundled(images.device), images.device)
         flipped = [axis for bit, axis in enumerate((-1, -2)) if turn >> bit & 1]
 
         def view(tile: Tensor, level: Tensor) -> Tensor:

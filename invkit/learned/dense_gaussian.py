@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from invkit.arrays import Constant, ratio
+from invkit.arrays import ratio
+from invkit.constant import Constant
 from invkit.learned.binding import as_real_rows
 from invkit.operators import Operator
 

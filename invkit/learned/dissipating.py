@@ -6,13 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from invkit.arrays import require_choice, require_count, to_tensor
+from invkit.arrays import to_tensor
+from invkit.checks import require_choice, require_count
 from invkit.functions import Domain
 from invkit.io.files import FilePath
 from invkit.learned.denoiser import Denoiser, evaluating
 from invkit.learned.estimate_net import layout_of
 from invkit.learned.learned_steps import LearnedDescent, LearnedSteps
-from invkit.learned.models import Model
+from invkit.learned.models import Model, placed
 from invkit.learned.unet import DenoisingUNet
 from invkit.operators import as_operator
 from invkit.solvers import PlugAndPlay, Solver
@@ -97,7 +98,7 @@ class Dissipating(Model, Solver):
 
     def start(self, problem: Problem, start: Start | None) -> Dissipation:
         require_smooth(self, problem)
-        self.to(problem.y.device)
+        placed(self, problem.y.device)
         with self.recording(problem):
             if self.network is None or isinstance(self.network, Denoiser):
                 propose, free_steps = _toward_denoised(self.network or Denoiser(), problem)

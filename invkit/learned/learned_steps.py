@@ -5,7 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from invkit.arrays import ratio, require_choice, require_count
+from invkit.arrays import ratio
+from invkit.checks import require_choice, require_count
 from invkit.functions import Domain
 from invkit.learned.estimate_net import EstimateNet, Layout, require_layout
 from invkit.learned.regulariser import Regulariser

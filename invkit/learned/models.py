@@ -1,7 +1,8 @@
 """Saving and loading trained networks."""
 
+from itertools import islice
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from torch import nn
@@ -9,6 +10,8 @@ from torch import nn
 from invkit.io.files import FilePath
 from invkit.learned.storage import read_tensors, write_tensors
 from invkit.solvers.problem import Problem
+
+Module = TypeVar("Module", bound=nn.Module)
 
 _BUNDLED = Path(__file__).with_name("weights")
 
@@ -63,3 +66,9 @@ def load(source: FilePath) -> Any:
     for filters in (parameter for parameter in model.parameters() if parameter.ndim == 4):
         filters.data = filters.data.to(memory_format=torch.channels_last)
     return model.eval().requires_grad_(False)
+
+
+def placed(module: Module, device: torch.device) -> Module:
+    """`module` on `device`. Moving it walks every layer, which costs as much as a small picture."""
+    is_there = all(weights.device == device for weights in islice(module.parameters(), 1))
+    return module if is_there else module.to(device)

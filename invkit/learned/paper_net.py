@@ -6,7 +6,8 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from invkit.arrays import Array, require_choice
+from invkit.arrays import Array
+from invkit.checks import require_choice
 from invkit.learned.binding import as_real_rows
 from invkit.learned.completion_net import CompletingNetwork
 from invkit.operators.probing import dense_matrix

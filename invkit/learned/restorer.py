@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from invkit.arrays import per_item, ratio
 from invkit.functions import Function
 from invkit.functions.constraints import Interval
-from invkit.learned.models import Model
+from invkit.learned.models import Model, placed
 from invkit.learned.precision import fast_precision, full_precision
 from invkit.learned.tiling import in_tiles
 from invkit.learned.unet import DenoisingUNet
@@ -96,7 +96,7 @@ class Restorer(Model, Solver):
                 "under the squared loss, or BlockCosine under Quantised; for others use Denoiser()"
             )
         with self.recording(problem):
-            return _Run(self.to(problem.y.device), problem, _brief(problem, span))
+            return _Run(placed(self, problem.y.device), problem, _brief(problem, span))
 
     def refine(self, images: Tensor, notes: Tensor) -> Tensor:
         """The network's half step on (N, C, H, W); a row of `notes` is a level, then facts."""

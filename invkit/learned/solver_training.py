@@ -8,17 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from invkit.arrays import (
-    Array,
-    Shape,
-    per_item,
-    require_count,
-    require_finite,
-    require_non_negative,
-    rms,
-    split_batch,
-    to_tensor,
-)
+from invkit.arrays import Array, Shape, per_item, rms, split_batch, to_tensor
+from invkit.checks import require_count, require_finite, require_non_negative
 from invkit.functions import Loss, SquaredError
 from invkit.learned.dissipating import Dissipating
 from invkit.learned.precision import full_precision

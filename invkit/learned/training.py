@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from invkit.arrays import require_count, require_device
+from invkit.checks import require_count, require_device
 from invkit.io.files import FilePath
 from invkit.learned.optimizer import Optimizer
 from invkit.learned.precision import fast_precision

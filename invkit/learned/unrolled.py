@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from invkit.arrays import require_count
+from invkit.checks import require_count
 from invkit.functions import Prior
 from invkit.learned.binding import Bound, describe
 from invkit.learned.estimate_net import EstimateNet, layout_of, require_layout
 from invkit.learned.learned_steps import LearnedDescent, LearnedSteps
+from invkit.learned.models import placed
 from invkit.operators import as_operator
 from invkit.solvers.base import Answer, Run, Start
 from invkit.solvers.problem import Problem
@@ -47,7 +48,7 @@ class DirectNet(_ForOperator):
     def start(self, problem: Problem, start: Start | None) -> Run:
         self.require_fit(problem)
         require_layout(self.layout, problem)
-        network, guess = self.network.to(problem.y.device), problem.guess
+        network, guess = placed(self.network, problem.y.device), problem.guess
         with self.recording(problem):
             return Answer(guess + network([guess], guess), is_schedule=True)
 
@@ -93,4 +94,4 @@ class Unrolled(_ForOperator):
         self.require_fit(problem)
         with self.recording(problem):
             x = problem.guess if start is None else start.x
-            return LearnedDescent(self.weights.to(problem.y.device), problem, x)
+            return LearnedDescent(placed(self.weights, problem.y.device), problem, x)

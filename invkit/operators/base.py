@@ -13,16 +13,8 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from invkit.arrays import (
-    Array,
-    Constant,
-    in_kind_of,
-    norm,
-    split_batch,
-    to_shape,
-    to_tensor,
-    white_noise,
-)
+from invkit.arrays import Array, in_kind_of, norm, split_batch, to_shape, to_tensor, white_noise
+from invkit.constant import Constant
 
 if TYPE_CHECKING:
     from invkit.operators.bases import Basis

@@ -10,7 +10,8 @@ import scipy.linalg
 import torch
 from torch import Tensor
 
-from invkit.arrays import Constant, Shape, on_parts
+from invkit.arrays import Shape, on_parts
+from invkit.constant import Constant
 from invkit.kernels import spectra
 from invkit.kernels.bridge import LinearFunction, tracks_gradient
 

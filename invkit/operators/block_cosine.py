@@ -9,7 +9,8 @@ import scipy.linalg
 import torch
 from torch import Tensor
 
-from invkit.arrays import Constant, on_parts, to_shape
+from invkit.arrays import on_parts, to_shape
+from invkit.constant import Constant
 from invkit.operators.base import Operator
 
 BLOCK = 8

@@ -1,13 +1,17 @@
 """Convolution with a point spread function."""
 
+import math
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from itertools import chain, combinations
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, on_parts, require_choice
+from invkit.arrays import Array, on_parts
+from invkit.checks import require_choice
+from invkit.constant import Constant
 from invkit.operators.base import Operator
 from invkit.operators.bases import FourierBasis, PaddedFourierBasis
 from invkit.operators.convolution import ValidConvolution, spectrum
@@ -100,6 +104,24 @@ class Blur(Operator):
         if (psf >= 0).all():
             return float(psf.sum())
         return float(torch.fft.rfftn(psf, [2 * taps for taps in psf.shape]).abs().max())
+
+    def norm(self) -> float:
+        is_learned = self.psf.value.requires_grad
+        return super().norm() if is_learned or self._reached_sum is None else self._reached_sum
+
+    @cached_property
+    def _reached_sum(self) -> float | None:
+        psf = self.psf.value
+        if self.boundary in ("zero", "valid") and (psf >= 0).all():
+            # The kernel's sum is a bound, and in a large picture one broad hump all but meets it.
+            hump = torch.ones((), dtype=torch.float64)
+            for side, taps in zip(self.sides, psf.shape, strict=True):
+                places = (torch.arange(side) - taps // 2) / max(side - taps, 1)
+                hump = hump[..., None] * torch.sin(math.pi * places.clamp(0, 1))
+            x = self._over_colours(hump).expand(1, *self.in_shape)
+            if self.apply(x).norm() > 0.997 * float(psf.sum()) * x.norm():
+                return float(psf.double().sum())
+        return None
 
     def gram_bounds(self) -> list[Diagonal]:
         if self._bounds is None or self.psf.value.requires_grad:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from invkit.arrays import Constant, Shape
+from invkit.arrays import Shape
+from invkit.constant import Constant
 from invkit.kernels import stencil
 from invkit.kernels.bridge import linear_map
 from invkit.operators.bases import FourierBasis

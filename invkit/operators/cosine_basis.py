@@ -8,7 +8,8 @@ import scipy.fft
 import torch
 from torch import Tensor
 
-from invkit.arrays import Constant, on_parts
+from invkit.arrays import on_parts
+from invkit.constant import Constant
 from invkit.kernels import cosines
 from invkit.kernels.bridge import linear_map
 from invkit.operators.bases import Basis, FourierBasis

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from invkit.arrays import Array, Constant, on_parts, require_finite, to_tensor
+from invkit.arrays import Array, on_parts, to_tensor
+from invkit.checks import require_finite
+from invkit.constant import Constant
 from invkit.kernels import running_sum
 from invkit.kernels.bridge import linear_map, tracks_gradient
 from invkit.operators.base import Operator

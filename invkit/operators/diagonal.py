@@ -7,7 +7,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from invkit.arrays import Constant, Shape, require_finite, to_tensor, widen
+from invkit.arrays import Shape, to_tensor, widen
+from invkit.checks import require_finite
+from invkit.constant import Constant
 from invkit.operators.base import Operator
 from invkit.operators.bases import Basis, FourierBasis
 

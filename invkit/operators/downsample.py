@@ -8,7 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, require_choice, require_count
+from invkit.arrays import Array
+from invkit.checks import require_choice, require_count
+from invkit.constant import Constant
 from invkit.operators.base import Operator
 from invkit.operators.bases import Basis, FourierBasis
 from invkit.operators.blur import Blur

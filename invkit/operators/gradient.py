@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from invkit.arrays import require_choice
+from invkit.checks import require_choice
 from invkit.kernels.bridge import linear_map
 from invkit.operators.base import Operator
 from invkit.operators.bases import FourierBasis, PaddedFourierBasis

@@ -5,7 +5,8 @@ import math
 import scipy.sparse
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, Shape, on_parts
+from invkit.arrays import Array, Shape, on_parts
+from invkit.constant import Constant
 from invkit.operators.base import Operator
 
 

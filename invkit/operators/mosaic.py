@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import ratio, require_choice, to_shape
+from invkit.arrays import ratio, to_shape
+from invkit.checks import require_choice
 from invkit.kernels import bayer
 from invkit.kernels.bridge import is_real_on_cpu, linear_map
 from invkit.operators.base import Operator

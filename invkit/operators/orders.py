@@ -5,7 +5,8 @@ from numbers import Integral
 
 import numpy as np
 
-from invkit.arrays import Array, Shape, require_choice, require_finite, to_numpy, to_tensor
+from invkit.arrays import Array, Shape, to_numpy, to_tensor
+from invkit.checks import require_choice, require_finite
 
 
 def ranked(sides: Shape, order: str | Array) -> np.ndarray:

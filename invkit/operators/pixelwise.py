@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, ratio, to_shape, widen
+from invkit.arrays import Array, ratio, to_shape, widen
+from invkit.constant import Constant
 from invkit.operators.base import Operator
 from invkit.operators.bases import Basis
 from invkit.operators.diagonal import Diagonal

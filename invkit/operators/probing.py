@@ -8,7 +8,8 @@ import torch
 from scipy.sparse.linalg import LinearOperator, eigsh
 from torch import Tensor
 
-from invkit.arrays import Constant, dot, norm, white_noise
+from invkit.arrays import dot, norm, white_noise
+from invkit.constant import Constant
 from invkit.operators.base import Operator
 
 _DENSE_LIMIT = 128

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from invkit.arrays import require_choice
+from invkit.checks import require_choice
 
 REFINEMENT = 4
 WINDOWS = ("ramp", "shepp-logan", "hann")

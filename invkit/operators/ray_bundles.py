@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from invkit.arrays import Constant
+from invkit.constant import Constant
 from invkit.kernels import rays
 
 _CROSSINGS_PER_CHUNK = 2**24

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, on_parts, require_finite, to_numpy, to_shape, to_tensor
+from invkit.arrays import Array, on_parts, to_numpy, to_shape, to_tensor
+from invkit.checks import require_finite
+from invkit.constant import Constant
 from invkit.kernels.bridge import linear_map
 from invkit.operators import ramp_filter
 from invkit.operators.base import Operator
@@ -66,7 +68,8 @@ class Tomography(Operator):
     @property
     def rough_norm(self) -> float:
         """The gain for detail of the size that priors decide on; the mean's is far greater."""
-        return math.sqrt(32 * len(self.angles) / self.pitch)
+        growth = max(1, max(self.in_shape) / 256) ** 1.5  # Both factors measured best for ADMM.
+        return math.sqrt(32 * growth * len(self.angles) / self.pitch)
 
     def gram_bounds(self) -> list[Diagonal]:
         return [self._bound]

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, Constant, Shape, to_numpy, to_shape, zeros
+from invkit.arrays import Array, Shape, to_numpy, to_shape, zeros
+from invkit.constant import Constant
 from invkit.kernels import walsh
 from invkit.kernels.bridge import is_real_on_cpu, linear_map
 from invkit.operators.base import Operator

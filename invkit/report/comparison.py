@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from invkit.arrays import Array, require_finite, to_numpy, to_tensor
+from invkit.arrays import Array, to_numpy, to_tensor
+from invkit.checks import require_finite
 from invkit.io.files import FilePath, atomic_write
 from invkit.operators import Operator, as_operator
 from invkit.report.metrics import psnr, ssim

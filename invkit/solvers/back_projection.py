@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from invkit.arrays import require_choice
+from invkit.checks import require_choice
 from invkit.operators.ramp_filter import WINDOWS
 from invkit.operators.tomography import Tomography
 from invkit.solvers.base import Answer, Run, Solver, Start

@@ -28,6 +28,18 @@ def is_a_filter(problem: Problem) -> bool:
     return any(isinstance(bound.basis, FourierBasis | CosineBasis) for bound in bounds)
 
 
+def _is_cropped_filter(problem: Problem) -> bool:
+    """ADMM must split such a loss off, and beside one prox then gains nothing for its divisions."""
+    operator = problem.operator
+    is_cropped = operator.as_filter() is not None and operator.diagonalised() is None
+    return (
+        is_cropped
+        and len(problem.terms) == 2
+        and is_quadratic(problem.terms[0])
+        and FISTA.applies(problem)
+    )
+
+
 _TABLE: list[tuple[Callable[[Problem], bool], Solver]] = [
     (lambda problem: problem.is_quadratic, LeastSquares()),
     (lambda problem: not problem.terms[0].function.is_convex, Reweighted()),
@@ -36,6 +48,7 @@ _TABLE: list[tuple[Callable[[Problem], bool], Solver]] = [
     (is_factorisable, ADMM()),
     (lambda problem: is_denoising(problem) and problem.is_flattening, ADMM()),
     (is_denoising, PrimalDual()),
+    (_is_cropped_filter, FISTA()),
     (is_a_filter, ADMM()),
     (FISTA.applies, FISTA()),
 ]

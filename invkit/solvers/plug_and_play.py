@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from invkit.arrays import per_item, ratio, require_choice, require_count, rms
+from invkit.arrays import per_item, ratio, rms
+from invkit.checks import require_choice, require_count
 from invkit.functions import Domain, Term, Tikhonov
 from invkit.functions.denoising import Denoising
 from invkit.functions.penalties import Divergence, Squares

@@ -7,15 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from invkit.arrays import (
-    Array,
-    require_finite,
-    require_non_negative,
-    rms,
-    split_batch,
-    to_numpy,
-    to_tensor,
-)
+from invkit.arrays import Array, rms, split_batch, to_numpy, to_tensor
+from invkit.checks import require_finite, require_non_negative
 from invkit.functions import Domain, Loss, Poisson, Term, as_prior
 from invkit.functions.penalties import Squares
 from invkit.operators import as_operator

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from invkit.arrays import Array, in_kind_of, norm, ratio, require_count, to_numpy
+from invkit.arrays import Array, in_kind_of, norm, ratio, to_numpy
+from invkit.checks import require_count
 from invkit.functions import Exact, Loss, SquaredError
 from invkit.operators import as_operator
 from invkit.solvers.base import Solver, Start

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from invkit.arrays import require_device, to_numpy
+from invkit.arrays import to_numpy
+from invkit.checks import require_device
 from invkit.functions import Quantised, Term
 from invkit.io.files import FilePath
 from invkit.io.images import inks_to_rgb, turn_upright

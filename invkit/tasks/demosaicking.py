@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from invkit.arrays import Array, in_kind_of, require_finite, to_tensor
+from invkit.arrays import Array, in_kind_of, to_tensor
+from invkit.checks import require_finite
 from invkit.operators import Mosaic
 from invkit.solvers import Solution, solve
 from invkit.solvers.blockwise import is_lazy

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from invkit.arrays import Array, require_count, to_numpy
+from invkit.arrays import Array, to_numpy
+from invkit.checks import require_count
 
 _MOST_PIXELS = 2**18
 _LEAST_SHARE = 1e-3

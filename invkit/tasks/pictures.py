@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from invkit.arrays import Array, Shape, require_finite, to_tensor
+from invkit.arrays import Array, Shape, to_tensor
+from invkit.checks import require_finite
 from invkit.solvers import Solution
 from invkit.solvers.blockwise import result_like, solve_blocks
 

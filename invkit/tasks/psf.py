@@ -5,7 +5,8 @@ import scipy.ndimage
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, require_finite, to_numpy, to_tensor
+from invkit.arrays import Array, to_numpy, to_tensor
+from invkit.checks import require_finite
 
 _SMALLEST_MEASURED_SIDE = 9
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import scipy  # Its slow parts load on first use.
 
-from invkit.arrays import Array, require_finite, to_numpy, to_tensor
+from invkit.arrays import Array, to_numpy, to_tensor
+from invkit.checks import require_finite
 from invkit.operators.ramp_filter import is_whole_turn, view_weights
 
 _WIDEST_MISMATCH = 12

@@ -9,15 +9,8 @@ import scipy.ndimage
 import torch
 from torch.nn import functional as F
 
-from invkit.arrays import (
-    Array,
-    Shape,
-    in_kind_of,
-    require_finite,
-    require_non_negative,
-    to_numpy,
-    to_tensor,
-)
+from invkit.arrays import Array, Shape, in_kind_of, to_numpy, to_tensor
+from invkit.checks import require_finite, require_non_negative
 from invkit.functions import TV, Box, Consistency, MaskMoments, Moments, Near, Prior, ShapeFamily
 from invkit.operators import Identity
 from invkit.solvers import Solution, solve

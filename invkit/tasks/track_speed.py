@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from invkit.arrays import Array, in_kind_of, require_non_negative, to_tensor
+from invkit.arrays import Array, in_kind_of, to_tensor
+from invkit.checks import require_non_negative
 from invkit.functions import L1, TV, Cauchy, SquaredError, Tikhonov
 from invkit.operators import CumulativeSum, Mask, Operator
 from invkit.operators.gradient import Difference

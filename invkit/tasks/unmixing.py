@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, in_kind_of, ratio, require_finite, to_tensor
+from invkit.arrays import Array, in_kind_of, ratio, to_tensor
+from invkit.checks import require_finite
 from invkit.functions import Domain, NonNegative, Simplex, as_prior
 from invkit.functions.penalties import Magnitudes
 from invkit.operators import Mixing

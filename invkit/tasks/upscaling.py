@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from invkit.arrays import Array, require_count
+from invkit.arrays import Array
+from invkit.checks import require_count
 from invkit.io.images import require_size
 from invkit.learned.restorer import FACTORS
 from invkit.operators import Downsample
