@@ -92,3 +92,10 @@ def test_demo():
 def test_help_does_not_wait_for_torch():
     code = "import sys, invkit.cli; sys.exit('torch' in sys.modules or 'numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_only_long_runs_show_progress(monkeypatch):
+    store("noisy.png", noisy(photo(), 0.05))
+    assert run("denoise noisy.png -o clean.png --prior tv").stderr == ""
+    monkeypatch.setattr("invkit.progress._QUIET_SECONDS", 0)
+    assert "noisy.png: 0 steps" in run("denoise noisy.png -o clean.png --prior tv").stderr

@@ -111,3 +111,25 @@ def test_a_large_photo_gets_its_weight_from_a_typical_part(monkeypatch):
     found = ik.tasks.deblur(y, shake(), prior)
     assert found.weight != whole.weight and found.weight == pytest.approx(whole.weight, rel=0.5)
     assert psnr(found.x, truth) > psnr(whole.x, truth) - 0.3
+
+
+SHAPED = {
+    "demosaic": (ik.tasks.demosaic, lambda h, w: (h, w, 3)),
+    "upscale": (ik.tasks.upscale, lambda h, w: (2 * h, 2 * w)),
+    "ct": (lambda y: ik.tasks.ct(y, np.arange(len(y)) * 180 / len(y)), lambda h, w: (w, w)),
+    "unmix": (lambda y: ik.tasks.unmix(y[..., None], np.array([[0, 300]])), lambda h, w: (h, w, 2)),
+}
+
+
+@pytest.mark.parametrize(("task", "shape"), SHAPED.values(), ids=SHAPED)
+@pytest.mark.parametrize("sides", [(5, 7), (45, 45), (37, 45)])
+def test_odd_sizes_integers_and_nan_in_the_other_tasks(task, shape, sides):
+    values = (255 * photo()[: sides[0], : sides[1]] * np.hanning(sides[1])).astype("u1")
+    found, floats = task(values).x, values.astype("f4")
+    assert (found.shape, found.dtype) == (shape(*sides), "f4")
+    np.testing.assert_array_equal(found, task(floats).x)
+    np.testing.assert_array_equal(floats, values)
+    assert np.isfinite(task(0 * floats).x).all()
+    floats[2, 3] = np.nan
+    with pytest.raises(ValueError, match=r"nan at index \(2, 3"):
+        task(floats)

@@ -105,7 +105,7 @@ def _moments(cells: list[str], is_day_first: bool) -> list[datetime | None]:
     @cache
     def read(cell: str) -> datetime:
         if not re.search(r"\d[:.]\d\d[:.]\d\d|T\d{6}", cell):
-            raise ValueError(f"the time {cell!r:.60} has no seconds; save the times in full")
+            raise ValueError(f"{cell!r:.60} is no time, or has no seconds; remove or complete it")
         cell = re.sub(r"(?<=:59):60\b", ":59.999", cell)  # A leap second.
         try:
             return datetime.fromisoformat(cell)
