@@ -79,11 +79,15 @@ class Blur(Operator):
     def apply(self, x: Tensor) -> Tensor:
         if self._filters_in_place(x):
             return self._as_circulant().apply(x)
+        if self._is_interleaved(x):
+            return self._across_colours.apply(x)
         return self._by_plane(lambda planes: self._convolution.apply(self._extend(planes)), x)
 
     def adjoint(self, y: Tensor) -> Tensor:
         if self._filters_in_place(y):
             return self._as_circulant().adjoint(y)
+        if self._is_interleaved(y):
+            return self._across_colours.adjoint(y)
         return self._by_plane(lambda planes: self._fold(self._convolution.adjoint(planes)), y)
 
     def diagonalised(self) -> Diagonal | None:
@@ -159,6 +163,15 @@ class Blur(Operator):
         """Whether FFTs of the picture's own size are the fastest way."""
         is_quick = FourierBasis(self.in_shape, self.spatial_axes).is_quick
         return self.wraps and is_quick and not (self._convolution.has_few_taps and x.is_cpu)
+
+    def _is_interleaved(self, x: Tensor) -> bool:
+        """Whether direct sums can run along the colours as they lie, which spares sorting them."""
+        is_direct = self._convolution.has_few_taps and x.is_cpu
+        return is_direct and self.channel_axis == -1 and x.stride(-1) == 1
+
+    @cached_property
+    def _across_colours(self) -> "Blur":
+        return Blur(self.psf.value[..., None], self.in_shape, self.boundary)
 
     def _by_plane(self, function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         planes = on_parts(function, as_planes(x, self.channel_axis))

@@ -88,12 +88,14 @@ class _Stencil:
         filler = (0, -len(places[0]) % 4)
         self.offsets = np.pad(np.ravel_multi_index(places, self.sides), filler)
         self.taps = np.pad(kernel[places], filler)
-        self.rows = np.ravel_multi_index(
-            np.indices([*kept[:-1], 1], sparse=True), self.sides
-        ).ravel()
+        # Where no tap reaches along the last axis, such as colour, it is part of a longer row.
+        joined = 2 if kernel.ndim > 1 and kernel.shape[-1] == 1 else 1
+        starts = np.indices([*kept[:-joined], *[1] * joined], sparse=True)
+        self.rows = np.ravel_multi_index(starts, self.sides).ravel()
+        self.width = math.prod(kept[-joined:])
 
     def __call__(self, x: Tensor) -> Tensor:
         values = x.contiguous().numpy().reshape(-1, math.prod(self.sides))
-        out = np.empty((len(values), len(self.rows), self.kept[-1]), values.dtype)
+        out = np.empty((len(values), len(self.rows), self.width), values.dtype)
         stencil.apply_taps(out, values, self.offsets, self.taps.astype(values.dtype), self.rows)
         return torch.from_numpy(out.reshape(*x.shape[: -len(self.kept)], *self.kept))
