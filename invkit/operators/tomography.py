@@ -13,7 +13,7 @@ from invkit.arrays import Array, on_parts, to_numpy, to_shape, to_tensor
 from invkit.checks import require_finite
 from invkit.constant import Constant
 from invkit.kernels.bridge import linear_map
-from invkit.operators import ramp_filter
+from invkit.operators import ramp_filter, view_noise
 from invkit.operators.base import Operator
 from invkit.operators.cosine_basis import CosineBasis
 from invkit.operators.diagonal import Diagonal
@@ -64,6 +64,13 @@ class Tomography(Operator):
 
     def noise_view(self, y: Tensor) -> Tensor:
         return y
+
+    def revised_noise(self, level: Tensor, y: Tensor) -> Tensor:
+        if len(np.unique(self.angles)) < view_noise.FEWEST_VIEWS or y.is_complex():
+            return level
+        reach = self._shadow(math.hypot(*self.in_shape) / 2) / self.pitch
+        noiseless = self.apply(self.rough_inverse(y))
+        return view_noise.revised_noise(level, y, noiseless, self.angles, reach)
 
     @property
     def rough_norm(self) -> float:

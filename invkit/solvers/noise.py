@@ -34,7 +34,9 @@ def visible_noise(operator: Operator, y: Tensor, has_outliers: bool = False) -> 
     if None in levels:
         return None
     found = torch.tensor(levels, dtype=torch.float64, device=y.device)
-    if has_outliers:
+    if not has_outliers:
+        found = operator.revised_noise(found, y)
+    else:
         # Outliers spoil every block, but only some of the differences between neighbours.
         ceiling = noise_ceiling(view)
         found = torch.where(ceiling > 0, torch.minimum(found, ceiling), found)
