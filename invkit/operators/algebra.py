@@ -143,8 +143,8 @@ class Product(_Compound):
     def noise_view(self, y: Tensor) -> Tensor | None:
         return self._shows.noise_view(y) if self._shows else None
 
-    def revised_noise(self, level: Tensor, y: Tensor) -> Tensor:
-        return self._shows.revised_noise(level, y) if self._shows else level
+    def shadow_noise(self, level: Tensor, y: Tensor) -> tuple[Tensor, Tensor] | None:
+        return self._shows.shadow_noise(level, y) if self._shows else None
 
     def __repr__(self) -> str:
         return " @ ".join(map(repr, self.parts))

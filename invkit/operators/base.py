@@ -189,9 +189,9 @@ class Operator:
         """The data as (batch, pieces, *sides) of smooth signals plus the noise, if it is such."""
         return None
 
-    def revised_noise(self, level: Tensor, y: Tensor) -> Tensor:
-        """Each item's noise `level`, as its flattest parts show it, mended by what else is known."""
-        return level
+    def shadow_noise(self, level: Tensor, y: Tensor) -> tuple[Tensor, Tensor] | None:
+        """For rays, the noise in the deepest shadow (`level` if about that), and its depth."""
+        return None
 
     def to_scipy(self, dtype: Any = None) -> Any:
         """A SciPy operator on flattened arrays."""

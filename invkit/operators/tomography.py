@@ -65,12 +65,12 @@ class Tomography(Operator):
     def noise_view(self, y: Tensor) -> Tensor:
         return y
 
-    def revised_noise(self, level: Tensor, y: Tensor) -> Tensor:
+    def shadow_noise(self, level: Tensor, y: Tensor) -> tuple[Tensor, Tensor] | None:
         if len(np.unique(self.angles)) < view_noise.FEWEST_VIEWS or y.is_complex():
-            return level
+            return None
         reach = self._shadow(math.hypot(*self.in_shape) / 2) / self.pitch
         noiseless = self.apply(self.rough_inverse(y))
-        return view_noise.revised_noise(level, y, noiseless, self.angles, reach)
+        return view_noise.shadow_noise(level, y, noiseless, self.angles, reach)
 
     @property
     def rough_norm(self) -> float:

@@ -22,10 +22,10 @@ _DEEPEST_SHARE = 1 / 3
 _LEAK_MARGIN = 2.2
 
 
-def revised_noise(
+def shadow_noise(
     level: Tensor, y: Tensor, noiseless: Tensor, degrees: np.ndarray, reach: float
-) -> Tensor:
-    """Each item's `level`, unless the shadow clearly has more noise than that, or less.
+) -> tuple[Tensor, Tensor]:
+    """Each item's noise in the shadow, `level` unless it clearly differs, and the mean of y there.
 
     `noiseless` is the projection of some estimate, and `reach` the picture's radius in detectors.
     """
@@ -41,14 +41,14 @@ def revised_noise(
 
     depths = samples(y, 2)
     count = math.ceil(_DEEPEST_SHARE * depths.shape[1])
-    deepest = depths.topk(count, sorted=False).indices
+    depths, deepest = depths.topk(count, sorted=False)
     found, leak = (samples(s).gather(1, deepest).square().mean(1) for s in (y, noiseless))
     # Samples overlap: this many are independent. Too low a level harms more than too high a one.
     freedom = 1 + count / 8
     low, high = scipy.special.chdtri(freedom, [0.999, 0.01]) / freedom
     level = torch.where(found < low * level.square(), found.sqrt(), level)
     least = found - _LEAK_MARGIN**2 * leak
-    return torch.where(least > high * level.square(), least.sqrt(), level)
+    return torch.where(least > high * level.square(), least.sqrt(), level), depths.mean(1)
 
 
 def _differences(places: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""The level of white noise, from the data's flattest blocks (after Ponomarenko et al. 2007)."""
+"""The level of noise, from the data's flattest blocks (after Ponomarenko et al. 2007)."""
 
 import math
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from invkit.operators import Operator
+from invkit.solvers.shot_noise import ShotNoise, fit_growth
 
 _BLOCK_SIDES = {1: 16, 2: 8, 3: 4}
 _MOST_BLOCKS = 20_000
@@ -20,9 +22,16 @@ _MOST_SAMPLES = 2**20
 _GRAIN = 0.0013
 
 
+class Noise(NamedTuple):
+    """Each item's standard deviation over all its data, and its `growth` if any item shows one."""
+
+    level: Tensor
+    growth: ShotNoise | None = None
+
+
 @torch.no_grad()
-def visible_noise(operator: Operator, y: Tensor, has_outliers: bool = False) -> Tensor | None:
-    """Each item's standard deviation, if the data is a picture or signal large enough to tell."""
+def visible_noise(operator: Operator, y: Tensor, has_outliers: bool = False) -> Noise | None:
+    """The noise, if the data is a picture or signal large enough to tell."""
     view = operator.noise_view(y)
     if view is None:
         return None
@@ -30,17 +39,21 @@ def visible_noise(operator: Operator, y: Tensor, has_outliers: bool = False) -> 
     if view.is_complex():
         view, gain = torch.cat([view.real, view.imag], dim=1), math.sqrt(2)
     grain = _GRAIN if operator.row_gain else 0.0
-    levels = [_level(planes, grain) for planes in view]
-    if None in levels:
+    may_grow = operator.keeps_pictures and not (has_outliers or y.is_complex())
+    curves = [_curve(planes, grain, may_grow) for planes in view]
+    if None in curves:
         return None
-    found = torch.tensor(levels, dtype=torch.float64, device=y.device)
-    if not has_outliers:
-        found = operator.revised_noise(found, y)
-    else:
+    curve = ShotNoise(*torch.tensor(curves, dtype=torch.float64, device=y.device).T)
+    if has_outliers:
         # Outliers spoil every block, but only some of the differences between neighbours.
         ceiling = noise_ceiling(view)
-        found = torch.where(ceiling > 0, torch.minimum(found, ceiling), found)
-    return gain * found
+        return Noise(gain * torch.where(ceiling > 0, curve.floor.minimum(ceiling), curve.floor))
+    if shadow := operator.shadow_noise(curve.floor, y):
+        curve = ShotNoise.of_shadow(curve.floor, *shadow)
+    if not curve.slope.any():
+        return Noise(gain * curve.floor)
+    level = curve.variance(view).flatten(1).nanmean(1).double().sqrt()
+    return Noise(level.where(curve.slope > 0, curve.floor), curve)
 
 
 def noise_ceiling(y: Tensor) -> Tensor:
@@ -71,17 +84,18 @@ def counting_noise(operator: Operator, y: Tensor) -> Tensor:
         if ((values / step + 0.5) % 1 - 0.5).abs().max() > 0.1:
             # Twice the root of a count has a deviation of 1, whatever the count.
             seen = visible_noise(operator, 2 * item[None].sqrt())
-            step = 1.0 if seen is None else float(seen) ** 2
+            step = 1.0 if seen is None else float(seen.level) ** 2
         quanta.append(step)
     means = y.flatten(1).mean(1).double()
     return (means * means.new_tensor(quanta)).sqrt()
 
 
-def _level(planes: Tensor, grain: float) -> float | None:
+def _curve(planes: Tensor, grain: float, may_grow: bool) -> tuple[float, float, float] | None:
+    """One item's numbers for `ShotNoise`."""
     blocks = _blocks(planes)
     if blocks is None:
         return None
-    values, waves, is_fine = blocks
+    values, waves, bands = blocks
     low, high = values.amin(1), values.amax(1)
     if (whole := low.isfinite()).sum() < _FEWEST_BLOCKS:
         return None
@@ -90,20 +104,27 @@ def _level(planes: Tensor, grain: float) -> float | None:
     unclipped = (low > lowest) & (high < highest)
     chosen = unclipped if unclipped.sum() >= max(_FEWEST_BLOCKS, int(whole.sum()) // 10) else whole
     span = highest - lowest or 1.0
-    energies = (((values - low[:, None]) / span) @ waves.to(values)).square() @ is_fine.to(values)
-    coarse, fine = energies[chosen].T
+    energies = (((values - low[:, None]) / span) @ waves.to(values)).square() @ bands.to(values)
+    coarse, fine = energies[chosen, :2].T
     # The two are independent under noise, so choosing by one leaves the other unbiased.
     count = max(_FEWEST_BLOCKS, round(_FLATTEST_SHARE * len(coarse)))
     flattest = coarse.topk(count, largest=False, sorted=False)
     variance = fine[flattest.indices].mean()
     variance = fine[coarse <= torch.maximum(flattest.values.max(), 1.1 * variance)].mean()
+    if may_grow:
+        means = (values.mean(1, keepdim=True) - lowest) / span
+        table = torch.cat([means, energies[:, [2, 3, 1]]], 1)[chosen].numpy(force=True)
+        # Blocks overlap, and sharp texture can pass for noise in a bin or two.
+        samples = int(bands[:, 1].count_nonzero()) * min(1, 3 * planes.numel() / values.numel())
+        if growth := fit_growth(table, samples, float(variance), 3 if grain else 2):
+            return span * growth[0], span * growth[1], lowest + span * growth[2]
     variance = max(variance - grain**2, variance / 2)
     sample = values[chosen.nonzero()[:: len(coarse) // 32 + 1, 0]]
-    return max(span * math.sqrt(variance), _rounding_noise(sample, span))
+    return max(span * math.sqrt(variance), _rounding_noise(sample, span)), 0.0, 0.0
 
 
 def _blocks(planes: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
-    """Overlapping blocks as rows, their cosine waves, and weights for two mean energies."""
+    """Overlapping blocks as rows, their cosine waves, and weights for their bands' energies."""
     long_axes = [axis for axis in range(1, planes.ndim) if planes.shape[axis] >= 8][-3:]
     if not long_axes or min(planes.shape[a] for a in long_axes) < _BLOCK_SIDES[len(long_axes)]:
         return None
@@ -120,7 +141,8 @@ def _waves(side: int, rank: int) -> tuple[Tensor, Tensor]:
     waves = scipy.fft.dctn(pixels, axes=range(1, rank + 1), norm="ortho").reshape(side**rank, -1)
     frequency = np.indices([side] * rank).sum(0).ravel()
     is_fine = frequency > 0.58 * frequency.max()
-    bands = np.stack([~is_fine & (frequency > 0), is_fine], axis=1)
+    is_coarse, is_low = ~is_fine & (frequency > 0), frequency <= 0.36 * frequency.max()
+    bands = np.stack([is_coarse, is_fine, is_coarse & is_low, is_coarse & ~is_low], axis=1)
     return torch.tensor(waves), torch.tensor(bands / bands.sum(0))
 
 

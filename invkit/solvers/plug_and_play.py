@@ -1,6 +1,7 @@
 """A denoiser in the place of a prox (Venkatakrishnan, Bouman and Wohlberg 2013)."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -24,6 +25,7 @@ from invkit.solvers.problem import Problem, add_up, is_quadratic
 _HIGHEST_LEVEL = 0.2
 _HIGHEST_WITH_OUTLIERS = 0.3
 _LOWEST_LEVEL = 0.003
+_MOST_TRUST = 1.5  # From 2 on, the steps would overshoot ever further.
 
 
 @dataclass(frozen=True)
@@ -140,9 +142,30 @@ class _Scheme(Run):
             pull = torch.maximum(pull, force * sigma)
         weight = self.strength * pull / sigma.square()
         fitted, self.memory_of_fit = anchored_minimum(
-            self.convex, Start(v, self.memory_of_fit), weight
+            self.evened(), Start(v, self.memory_of_fit), weight
         )
         return fitted
+
+    def evened(self) -> Problem:
+        """The convex terms, with noisier data drawn toward what the estimate predicts.
+
+        A denoiser takes noise above its level for detail, which the next data step amplifies.
+        """
+        loss, *priors = self.convex.terms
+        if self.trust is None:
+            return self.convex
+        predicted = loss.operator.apply(self.estimate)
+        data = torch.addcmul(predicted, self.trust, self.convex.y - predicted)
+        return self.convex.with_terms([replace(loss, function=Squares(data)), *priors])
+
+    @cached_property
+    def trust(self) -> Tensor | None:
+        """The factors that bring each entry's noise to the mean level, if it is uneven."""
+        deviations = self.convex.noise_map() if is_quadratic(self.convex.terms[0]) else None
+        if deviations is None:
+            return None
+        factors = ratio(per_item(self.convex.noise(), deviations), deviations, 1.0)
+        return factors.clamp(max=_MOST_TRUST).to(self.convex.y.real.dtype)
 
 
 def _first_estimate(problem: Problem) -> Tensor:

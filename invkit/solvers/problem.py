@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -21,6 +21,10 @@ from invkit.operators import Gradient, Identity, Operator
 from invkit.operators.algebra import Product
 
 
+def _no_map() -> None:
+    return None
+
+
 @dataclass(frozen=True)
 class Problem(Batched):
     """Minimise the sum of `terms`, of which the first is the loss, for each item of `y`.
@@ -33,6 +37,8 @@ class Problem(Batched):
         Whether the loss is one for data with outliers, of which a noise level says too little.
     given_noise
         The deviation that the user gave, for each item or for each entry.
+    noise_map
+        Returns the deviation of each entry, if the noise is uneven.
     copies
         The batch consists of this many slightly perturbed copies of a smaller one. Copies of an
         item take the same steps, so that their differences are derivatives.
@@ -43,6 +49,7 @@ class Problem(Batched):
     noise: NoiseLevel
     has_outliers: bool = False
     given_noise: Tensor | None = None
+    noise_map: Callable[[], Tensor | None] = _no_map
     copies: int = 1
     per_item = ("terms", "y", "given_noise", "guess", "contrast")
 

@@ -17,6 +17,7 @@ from invkit.operators.probing import made_safe
 from invkit.solvers.base import Start
 from invkit.solvers.noise import counting_noise, visible_noise
 from invkit.solvers.problem import Problem
+from invkit.solvers.shot_noise import ShotNoise
 from invkit.solvers.weights import fitted_noise
 
 _HOW_TO_MASK = "to leave such entries out, solve with Mask(numpy.isfinite(y)) @ A in place of A"
@@ -38,11 +39,12 @@ class Request:
             self.y = torch.where(measured.to(data.device), self.y, 0)
         require_finite(self.y.reshape(*self.batch, *shape), "y", _HOW_TO_MASK)
         self.operator = made_safe(self.operator, self.y.real)
-        deviations = None if noise is None else self._deviations(noise)
+        deviations = None if noise is None else self._checked(noise)
+        self.growth: ShotNoise | None = None
         self.given_noise = None if deviations is None else rms(deviations.reshape(len(self.y), -1))
         self.noise_used = self.given_noise
         terms = (self._term(Squares(self.y)),)
-        self.fit = Problem(terms, self.y, self.noise, loss.is_robust, deviations)
+        self.fit = Problem(terms, self.y, self.noise, loss.is_robust, deviations, self.noise_map)
         self.like = self.fit.guess
 
     @cached_property
@@ -51,7 +53,8 @@ class Request:
         if self.given_noise is None and isinstance(self.loss, Poisson):
             self.noise_used = counting_noise(self.operator, self.y)
         elif self.given_noise is None:
-            self.noise_used = visible_noise(self.operator, self.y, self.loss.is_robust)
+            seen = visible_noise(self.operator, self.y, self.loss.is_robust)
+            self.noise_used, self.growth = seen or (None, None)
         return self.noise_used
 
     def noise(self) -> Tensor:
@@ -60,6 +63,13 @@ class Request:
             self.noise_used = fitted_noise(self.fit)
         assert self.noise_used is not None
         return self.noise_used
+
+    def noise_map(self) -> Tensor | None:
+        """The deviation of each entry, if those were given or the data shows that they differ."""
+        if (given := self.fit.given_noise) is not None:
+            return given if given.ndim > 1 else None
+        self.noise()
+        return self.growth and self.growth.deviations(self.y, self.operator.measured)
 
     def prior_terms(self, prior: Any) -> list[Term]:
         """The terms of `prior`, with weights that fit the batch."""
@@ -101,7 +111,7 @@ class Request:
         values = to_numpy(numbers.expand(len(self.y))).reshape(self.batch)
         return values.copy() if self.batch else float(values)
 
-    def _deviations(self, noise: Array) -> Tensor:
+    def _checked(self, noise: Array) -> Tensor:
         require_non_negative(noise, "noise")
         values, shape = to_tensor(noise, "noise").detach(), self.operator.out_shape
         if values.shape != self.batch and values.shape in (shape, (*self.batch, *shape)):

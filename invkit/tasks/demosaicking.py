@@ -13,6 +13,7 @@ from invkit.solvers.blockwise import is_lazy
 from invkit.solvers.noise import visible_noise
 from invkit.tasks.defaults import restoring
 from invkit.tasks.pictures import each_frame, picture_layout
+from invkit.tasks.sensor_noise import is_estimated, solve_evened
 
 # Times a power of this over the frame's side, the range is the detail that passes for noise.
 _DETAILED_SIDE = 4.0
@@ -80,14 +81,16 @@ def demosaic(
         rows, columns = (torch.arange(side, device=y.device) % 2 for side in shape)
         y = (y - dark.expand(2, 2)[rows][:, columns]) * sensor.apply(gains.expand(1, *shape, 3))[0]
         y = y if white is None else y.clamp(max=(white - dark.max()) * gains.min())
-    if options.get("noise") is None and options.get("loss") is None:
-        options["noise"] = _noise(sensor, y)
-    return solve(sensor, in_kind_of(raw, y), **restoring(prior, options))
+    options = restoring(prior, options)
+    if is_estimated(options):
+        seen = visible_noise(sensor, y[None])
+        if seen and seen.growth and prior is None and options.get("x0") is None:
+            return solve_evened(sensor, y, seen, raw, options)
+        options["noise"] = _cautious(float(seen.level), y) if seen else 0.0
+    return solve(sensor, in_kind_of(raw, y), **options)
 
 
-def _noise(sensor: Mosaic, y: torch.Tensor) -> float:
+def _cautious(level: float, y: torch.Tensor) -> float:
     """A small frame may have no flat part, and is better left as it is than smoothed on a guess."""
-    if (seen := visible_noise(sensor, y[None])) is None:
-        return 0.0
     detail = float(y.detach().max() - y.detach().min()) * (_DETAILED_SIDE**2 / y.numel()) ** 0.75
-    return math.sqrt(max(float(seen) ** 2 - detail**2, 0))
+    return math.sqrt(max(level**2 - detail**2, 0))

@@ -2,16 +2,19 @@
 
 from typing import Any
 
-from invkit.arrays import Array
+from invkit.arrays import Array, to_tensor
+from invkit.learned import Denoiser
 from invkit.operators import Identity
 from invkit.solvers import Solution, solve
 from invkit.solvers.blockwise import is_lazy
+from invkit.solvers.noise import visible_noise
 from invkit.tasks.defaults import usual_prior
 from invkit.tasks.pictures import each_frame, frame_shape, picture_layout
+from invkit.tasks.sensor_noise import is_estimated, solve_evened
 
 
 def denoise(image: Array, prior: Any = None, **options: Any) -> Solution:
-    """Remove white noise, whose level is estimated unless `noise` is given.
+    """Remove noise. Its level, and any growth with brightness, is estimated unless given.
 
     Parameters
     ----------
@@ -32,4 +35,10 @@ def denoise(image: Array, prior: Any = None, **options: Any) -> Solution:
         shape = frame_shape(image)
         return each_frame(denoise, image, shape, shape, prior=prior, **options)
     identity = Identity(*picture_layout(image, "image"))
-    return solve(identity, image, usual_prior(prior, options), **options)
+    options["prior"] = usual_prior(prior, options)
+    if isinstance(options["prior"], Denoiser) and is_estimated(options) and "x0" not in options:
+        y = to_tensor(image, "image")
+        if (seen := visible_noise(identity, y[None])) and seen.growth:
+            return solve_evened(identity, y, seen, image, options)
+        options["noise"] = seen and seen.level
+    return solve(identity, image, **options)

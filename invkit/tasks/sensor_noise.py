@@ -1,0 +1,33 @@
+"""Networks learn on white noise, so a sensor's pixels reach them on a scale that makes it so."""
+
+from dataclasses import replace
+from typing import Any
+
+from torch import Tensor
+
+from invkit.arrays import Array, in_kind_of
+from invkit.operators import Operator
+from invkit.solvers import Solution, solve
+from invkit.solvers.noise import Noise
+
+
+def is_estimated(options: dict[str, Any]) -> bool:
+    """Whether the arguments of `solve` leave both the noise's level and its kind open."""
+    return options.get("noise") is None and options.get("loss") is None
+
+
+def solve_evened(
+    sensor: Operator, y: Tensor, seen: Noise, given: Array, options: dict[str, Any]
+) -> Solution:
+    """Solve on the scale of `seen.growth`, for a `sensor` that only picks pixels."""
+    growth = seen.growth
+    assert growth is not None
+
+    def restored(x: Tensor) -> Array:
+        return in_kind_of(given, growth.restored(x[None])[0])
+
+    if callback := options.get("callback"):
+        options = options | {"callback": lambda step, x: callback(step, restored(x))}
+    options = options | {"noise": 1.0}
+    found = solve(sensor, growth.evened(y[None])[0], **options)
+    return replace(found, x=restored(found.x), noise=float(seen.level))
