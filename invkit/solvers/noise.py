@@ -9,7 +9,9 @@ import scipy.fft
 import torch
 from torch import Tensor
 
-from invkit.operators import Operator
+from invkit.arrays import to_numpy
+from invkit.operators import Blur, Crop, Operator
+from invkit.solvers.blur_noise import WINDOW, hidden_noise
 from invkit.solvers.shot_noise import ShotNoise, fit_growth
 
 _BLOCK_SIDES = {1: 16, 2: 8, 3: 4}
@@ -50,6 +52,8 @@ def visible_noise(operator: Operator, y: Tensor, has_outliers: bool = False) -> 
         return Noise(gain * torch.where(ceiling > 0, curve.floor.minimum(ceiling), curve.floor))
     if shadow := operator.shadow_noise(curve.floor, y):
         curve = ShotNoise.of_shadow(curve.floor, *shadow)
+    if may_grow and (kernel := _kernel_of(operator)) is not None:
+        curve = curve._replace(floor=curve.floor.hypot(_hidden(view, kernel, curve)))
     if not curve.slope.any():
         return Noise(gain * curve.floor)
     level = curve.variance(view).flatten(1).nanmean(1).double().sqrt()
@@ -88,6 +92,25 @@ def counting_noise(operator: Operator, y: Tensor) -> Tensor:
         quanta.append(step)
     means = y.flatten(1).mean(1).double()
     return (means * means.new_tensor(quanta)).sqrt()
+
+
+def _kernel_of(operator: Operator) -> np.ndarray | None:
+    """The kernel, if the data is just a blurred picture."""
+    match [part for part in operator.product_parts if not getattr(part, "is_scalar", False)]:
+        case [Blur() as blur] | [Crop(), Blur() as blur] if len(blur.sides) == 2:
+            return to_numpy(blur.psf.value)
+    return None
+
+
+def _hidden(view: Tensor, kernel: np.ndarray, curve: ShotNoise) -> Tensor:
+    middle = (slice(max(0, (n - WINDOW) // 2), (n + WINDOW) // 2) for n in view.shape[2:])
+    windows = view[:, :, *middle]
+    levels = curve.variance(windows.double()).flatten(1).mean(1).sqrt().tolist()
+    found = []
+    for planes, level in zip(windows, levels, strict=True):
+        rounding = _rounding_noise(planes[:, ::16], float(planes.max() - planes.min()))
+        found.append(hidden_noise(to_numpy(planes), kernel, level, rounding))
+    return curve.floor.new_tensor(found)
 
 
 def _curve(planes: Tensor, grain: float, may_grow: bool) -> tuple[float, float, float] | None:

@@ -8,24 +8,18 @@ import numpy as np
 import scipy.fft
 from torch import Tensor
 
-from invkit.arrays import Array, in_kind_of, rms, split_batch, to_numpy, to_tensor
+from invkit.arrays import Array, in_kind_of, rms, split_batch, to_tensor
 from invkit.functions import TV, Domain, Prior
 from invkit.learned import Denoiser
 from invkit.learned.models import Model
-from invkit.operators import Blur, Crop, Operator
+from invkit.operators import Blur, Crop
 from invkit.operators.pixelwise import repeat_edges
 from invkit.solvers import Solution, solve
 from invkit.solvers.blockwise import is_lazy
-from invkit.solvers.noise import visible_noise
 from invkit.tasks.pictures import each_frame, frame_shape, picture_layout
 from invkit.tasks.psf import prepare_psf
-from invkit.tasks.psf_error import psf_error
 from invkit.tasks.sensor_noise import is_estimated
 
-# A kernel's error lies mostly at low frequencies, where it does less harm than white noise.
-# These two were set on four really shaken photos.
-_ERROR_SHARE = 0.26
-_ERROR_SHARE_LEARNED = 0.45
 _SEARCH_SIDE = 640
 
 
@@ -75,10 +69,7 @@ def deblur(photo: Array, psf: Array, prior: Any = None, **options: Any) -> Solut
         prior = Denoiser() if kernel.ndim == 2 else TV()
         prior = None if isinstance(options.get("solver"), Model) else prior
     camera = Crop(blur.out_shape, shape, channel_axis) @ blur
-    if kernel.ndim == 2 and is_estimated(options):
-        share = _ERROR_SHARE_LEARNED if isinstance(prior, Denoiser) else _ERROR_SHARE
-        options["noise"] = _effective_noise(camera, to_tensor(photo, "photo"), kernel, share)
-    elif kernel.ndim == 3 and is_estimated(options):
+    if kernel.ndim == 3 and is_estimated(options):
         options["noise"] = _mean_noise(to_tensor(photo, "photo"))
     weight = None
     if kernel.ndim == 2 and (part := _typical_part(photo, prior, kernel)) is not None:
@@ -109,17 +100,6 @@ def _typical_part(photo: Array, prior: Any, kernel: Tensor) -> Tensor | None:
     parts = [values[top : top + side, left : left + side] for top in rows for left in columns]
     details = np.array([float(part[::4, ::4].diff(dim=1).abs().mean()) for part in parts])
     return parts[np.abs(details - details.mean()).argmin()]
-
-
-def _effective_noise(camera: Operator, photo: Tensor, kernel: Tensor, share: float) -> Array | None:
-    """The sensor's noise, plus a share of what the kernel's own error leaves unexplained."""
-    if (seen := visible_noise(camera, photo[None])) is None:
-        return None
-    colours = np.atleast_3d(to_numpy(photo))
-    grey_noise = float(seen.level) / math.sqrt(colours.shape[-1])
-    unexplained = share * psf_error(colours.mean(-1), to_numpy(kernel), grey_noise)
-    own = seen.growth.deviations(photo[None]) if seen.growth else seen.level
-    return own[0].hypot(own.new_tensor(unexplained))
 
 
 def _mean_noise(volume: Tensor) -> float | None:
