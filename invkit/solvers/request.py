@@ -15,9 +15,8 @@ from invkit.operators import as_operator
 from invkit.operators.foreign import Foreign
 from invkit.operators.probing import made_safe
 from invkit.solvers.base import Start
-from invkit.solvers.noise import counting_noise, visible_noise
+from invkit.solvers.noise import ShotNoise, counting_noise, visible_noise
 from invkit.solvers.problem import Problem
-from invkit.solvers.shot_noise import ShotNoise
 from invkit.solvers.weights import fitted_noise
 
 _HOW_TO_MASK = "to leave such entries out, solve with Mask(numpy.isfinite(y)) @ A in place of A"

@@ -35,7 +35,8 @@ def deblur(photo: Array, psf: Array, prior: Any = None, **options: Any) -> Solut
     prior
         By default the bundled `Denoiser` for a photo, and `TV` for a volume or a signal.
     **options
-        Those of `solve`. Unless `noise` is given, it includes any error that `psf` shows.
+        Those of `solve`. Unless `noise` is given, it includes what compression or an inexact
+        `psf` adds.
 
     Returns
     -------

@@ -85,7 +85,9 @@ def _shows_blocks(photo: np.ndarray) -> bool:
     return True
 
 
-def _spectra(photo: np.ndarray, kernel: np.ndarray) -> tuple[np.ndarray, ...]:
+def _spectra(
+    photo: np.ndarray, kernel: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """In the band: the photo's power, the kernel's, and each frequency's size and cell."""
     shape = photo.shape
     window = np.outer(*(np.hanning(side + 2)[1:-1] for side in shape))
