@@ -86,7 +86,7 @@ def test_items_of_a_batch_keep_their_own_kind_of_noise():
     y = np.stack([white(A @ PHOTO, 0.02), photons(A @ PHOTO)])
     together = ik.solve(A, y, ik.Denoiser()).x
     for item, x in zip(y, together, strict=True):
-        assert psnr(ik.solve(A, item, ik.Denoiser()).x, x) > 50
+        assert np.std(ik.solve(A, item, ik.Denoiser()).x - x) < 3e-3
 
 
 def test_a_given_map_of_the_noise_is_used():
