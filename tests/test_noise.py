@@ -50,11 +50,16 @@ def test_deblurring_improves_a_photo_whatever_its_noise(spoil, prior):
     assert psnr(ik.tasks.deblur(photo, PSF, prior).x, PHOTO) > psnr(photo, PHOTO) + 1
 
 
-@pytest.mark.parametrize("spoil, gain", [(photons, 4.5), (smoothed, 1.5)])
-def test_denoising_follows_the_kind_of_noise(spoil, gain):
+def test_denoising_follows_photon_noise():
     scene = scipy.ndimage.gaussian_filter(PHOTO, 0.7)
-    photo = spoil(scene)
-    assert psnr(ik.tasks.denoise(photo).x, scene) > psnr(photo, scene) + gain
+    photo = photons(scene)
+    assert psnr(ik.tasks.denoise(photo).x, scene) > psnr(photo, scene) + 4.5
+
+
+@pytest.mark.parametrize("texture", [skimage.data.gravel()[:128, :128] / 255, smoothed(0 * PHOTO)])
+def test_an_even_texture_is_not_taken_for_noise(texture):
+    photo = white(texture, 0.005)
+    assert psnr(ik.tasks.denoise(photo).x, texture) > 38
 
 
 def test_photon_noise_is_removed_without_darkening_and_in_any_units():
@@ -64,6 +69,16 @@ def test_photon_noise_is_removed_without_darkening_and_in_any_units():
     assert found.noise == pytest.approx((photo - PHOTO).std(), rel=0.1)
     assert np.array_equal(seen[-1], found.x)
     assert np.abs(ik.tasks.denoise(1000 * photo + 600).x - 600 - 1000 * found.x).mean() < 1
+
+
+@pytest.mark.parametrize("mean, read_noise", [(0.02, 0), (0.1, 0.3), (2, 0)])
+def test_denoising_a_few_photons_keeps_their_number(mean, read_noise):
+    rates = PHOTO * mean / PHOTO.mean()
+    counts = white(np.random.default_rng(0).poisson(rates), read_noise)
+    found = ik.tasks.denoise(counts)
+    assert found.x.sum() == pytest.approx(counts.sum(), rel=0.01)
+    assert found.noise == pytest.approx((counts - rates).std(), rel=0.15)
+    assert np.std(found.x - rates) < 0.3 * np.std(counts - rates)
 
 
 def test_demosaicking_follows_photon_noise():
@@ -89,8 +104,11 @@ def test_items_of_a_batch_keep_their_own_kind_of_noise():
         assert np.std(ik.solve(A, item, ik.Denoiser()).x - x) < 3e-3
 
 
-def test_a_given_map_of_the_noise_is_used():
-    A, deviations = ik.Blur(PSF, PHOTO.shape, "periodic"), np.full(PHOTO.shape, 0.005)
+@pytest.mark.parametrize(
+    "A", [ik.Identity(PHOTO.shape), ik.Blur(PSF, PHOTO.shape, "periodic")], ids=repr
+)
+def test_a_given_map_of_the_noise_is_used(A):
+    deviations = np.full(PHOTO.shape, 0.005)
     deviations[:, :24] = 0.08
     y = white(A @ PHOTO, deviations)
     mean = ik.solve(A, y, ik.Denoiser(), noise=np.sqrt(np.mean(deviations**2)))

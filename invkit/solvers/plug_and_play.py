@@ -79,11 +79,11 @@ class PlugAndPlay(Solver):
         if len(learned) != 1 or not learned[0].is_direct:
             raise ValueError("PlugAndPlay needs exactly one Denoiser in the prior, of x itself")
         convex = problem.with_terms(term for term in problem.terms if term is not learned[0])
-        scheme = _SCHEMES[self.scheme]
+        scheme, steps = _SCHEMES[self.scheme], self.steps
         sees_all = is_denoising(problem)
         if self == PlugAndPlay() and sees_all and len(convex.constraints) == len(convex.terms) - 1:
-            scheme = _OnePass
-        return scheme(convex, learned[0], start or Start(_first_estimate(convex)), self.steps)
+            scheme, steps = (scheme, 8) if _is_uneven(problem.given_noise) else (_OnePass, None)
+        return scheme(convex, learned[0], start or Start(_first_estimate(convex)), steps)
 
 
 class _Scheme(Run):
@@ -166,6 +166,13 @@ class _Scheme(Run):
             return None
         factors = ratio(per_item(self.convex.noise(), deviations), deviations, 1.0)
         return factors.clamp(max=_MOST_TRUST).to(self.convex.y.real.dtype)
+
+
+def _is_uneven(deviations: Tensor | None) -> bool:
+    if deviations is None or deviations.ndim == 1:
+        return False
+    low, high = deviations.flatten(1).aminmax(dim=1)
+    return bool((high > 1.5 * low).any())
 
 
 def _first_estimate(problem: Problem) -> Tensor:

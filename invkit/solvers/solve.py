@@ -55,8 +55,9 @@ def solve(
     solver
         Chosen from the problem's structure by default.
     noise
-        The standard deviation of the noise in `y`; estimated if it is needed and not given. Only
-        completion makes use of one for each entry; other methods take their root mean square.
+        The standard deviation of the noise in `y`; estimated if it is needed and not given. A
+        `Denoiser` and completion make use of one for each entry; other methods take their root
+        mean square.
     x0
         Where iterations start.
     tol

@@ -1,5 +1,6 @@
 """Networks learn on white noise, so a sensor's pixels reach them on a scale that makes it so."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -24,10 +25,14 @@ def solve_evened(
     assert growth is not None
 
     def restored(x: Tensor) -> Array:
-        return in_kind_of(given, growth.restored(x[None])[0])
+        # Below about a photon a pixel, no inverse is unbiased for every sensor.
+        found = growth.restored(x[None])
+        return in_kind_of(given, found[0] + (y - sensor.apply(found)).mean())
 
     if callback := options.get("callback"):
         options = options | {"callback": lambda step, x: callback(step, restored(x))}
     options = options | {"noise": 1.0}
     found = solve(sensor, growth.evened(y[None])[0], **options)
-    return replace(found, x=restored(found.x), noise=float(seen.level))
+    # There the curve's floor also exceeds what neighbours differ by.
+    level = min(float(seen.level), float(y.detach().diff(dim=0).double().std()) / math.sqrt(2))
+    return replace(found, x=restored(found.x), noise=level)

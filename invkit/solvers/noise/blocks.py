@@ -14,9 +14,8 @@ _BLOCK_SIDES = {1: 16, 2: 8, 3: 4}
 _MOST_BLOCKS = 20_000
 _FEWEST_BLOCKS = 16
 _FLATTEST_SHARE = 0.01
-# Where the lowest, low, middle and fine bands end, as shares of the highest frequency.
-_BAND_ENDS = 0.15, 0.36, 0.58, 1.0
-_FAINTEST_SMOOTH_NOISE = 0.006
+# Where the low, middle and fine bands end, as shares of the highest frequency.
+_BAND_ENDS = 0.36, 0.58, 1.0
 
 
 class Blocks:
@@ -61,24 +60,13 @@ class Blocks:
 
     def growth(self, fewest_bins: int) -> tuple[float, float, float] | None:
         """The numbers for `ShotNoise`, if so many bins of brightness show such noise."""
-        table = np.column_stack([self.means, self._energy(0, 2), self._energy(2), self._energy(3)])
-        samples = float(self.sizes[3]) * self.independence
+        table = np.column_stack([self.means, *map(self._energy, range(3))])
+        samples = float(self.sizes[2]) * self.independence
         found = fit_growth(table, samples, self._least_variance(), fewest_bins)
         if found is None:
             return None
         floor, slope, knee = (self.span * number for number in found)
         return floor, slope, self.lowest + knee
-
-    def smooth_level(self) -> float | None:
-        """The white level that stands in for noise which a camera or JPEG has smoothed, if any.
-
-        Unlike texture, it is as strong in many blocks, and hardly rises toward low frequencies.
-        """
-        lowest, low, fine = (np.quantile(self._energy(band), 0.1) ** 0.5 for band in (0, 1, 3))
-        least, usual = np.quantile(self._energy(1), [0.03, 0.25]) ** 0.5
-        is_noise = usual < 1.65 * least and lowest < 1.8 * low
-        is_smooth = low > max(2 * fine, _FAINTEST_SMOOTH_NOISE)
-        return 1.5 * float(low) * self.span if is_noise and is_smooth else None
 
     def _energy(self, first: int, stop: int | None = None) -> np.ndarray:
         """Each block's mean energy in one band, or in several."""
@@ -87,7 +75,7 @@ class Blocks:
 
     def _least_variance(self) -> float:
         # The two are independent under noise, so choosing by one leaves the other unbiased.
-        coarse, fine = self._energy(0, 3), self._energy(3)
+        coarse, fine = self._energy(0, 2), self._energy(2)
         count = max(_FEWEST_BLOCKS, round(_FLATTEST_SHARE * len(coarse)))
         flattest = coarse.argpartition(count - 1)[:count]
         limit = max(coarse[flattest].max(), 1.1 * fine[flattest].mean())

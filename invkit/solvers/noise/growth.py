@@ -51,7 +51,8 @@ class ShotNoise(NamedTuple):
     def restored(self, even: Tensor) -> Tensor:
         """The brightness whose noisy readings have the mean `even` on that scale."""
         floor, slope, knee = (per_item(numbers, even) for numbers in self)
-        bend = even.clamp(min=0).square() + (even / 2 + 0.5).clamp(0, 1)
+        # The root's bias is a quarter of a photon, and fades out toward no photons at all.
+        bend = even.clamp(min=0).square() + (0.8 * even + 0.45).clamp(0, 1)
         return knee + floor * even + slope * bend / 4
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from invkit.arrays import to_numpy
-from invkit.operators import Blur, Crop, Identity, Operator
+from invkit.operators import Blur, Crop, Operator
 from invkit.solvers.noise.blocks import Blocks, rounding_noise
 from invkit.solvers.noise.growth import ShotNoise
 from invkit.solvers.noise.under_blur import WINDOW, hidden_noise
@@ -111,9 +111,6 @@ def _curve(planes: Tensor, operator: Operator, is_sensed: bool) -> tuple[float, 
     """One item's numbers for `ShotNoise`."""
     if (blocks := Blocks.of(planes)) is None:
         return None
-    is_photo = is_sensed and isinstance(operator, Identity) and planes.ndim == 3
-    if is_photo and (level := blocks.smooth_level()):
-        return level, 0.0, 0.0
     # Sharp texture can pass for noise in a bin or two.
     growth = blocks.growth(3 if operator.row_gain else 2) if is_sensed else None
     return growth or (blocks.white_level(_GRAIN if operator.row_gain else 0.0), 0.0, 0.0)
