@@ -88,6 +88,11 @@ def test_demosaicking_follows_photon_noise():
     assert psnr(ik.tasks.demosaic(raw).x, scene) > psnr(even.x, scene) + 0.2
 
 
+def test_fur_in_a_clean_mosaic_is_not_taken_for_photon_noise():
+    scene, sensor = skimage.data.chelsea()[64:256, 128:320] / 255, ik.Mosaic((192, 192))
+    assert visible_noise(sensor, torch.tensor(sensor @ scene)[None]).growth is None
+
+
 @pytest.mark.parametrize("sigma", [0.01, 0.05])
 @pytest.mark.parametrize("A", [ik.Identity(PHOTO.shape), ik.Blur(PSF, PHOTO.shape)], ids=repr)
 def test_white_noise_is_taken_as_white(A, sigma):

@@ -84,9 +84,11 @@ def demosaic(
     options = restoring(prior, options)
     if is_estimated(options):
         seen = visible_noise(sensor, y[None])
-        if seen and seen.growth and prior is None and options.get("x0") is None:
+        level = _cautious(float(seen.level), y) if seen else 0.0
+        is_free = prior is None and options.get("x0") is None
+        if seen and seen.growth and is_free and level > 0.9 * float(seen.level):
             return solve_evened(sensor, y, seen, raw, options)
-        options["noise"] = _cautious(float(seen.level), y) if seen else 0.0
+        options["noise"] = level
     return solve(sensor, in_kind_of(raw, y), **options)
 
 

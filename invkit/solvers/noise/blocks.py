@@ -58,11 +58,11 @@ class Blocks:
         level = self.span * math.sqrt(max(variance - grain**2, variance / 2))
         return max(level, rounding_noise(self.sample, self.span))
 
-    def growth(self, fewest_bins: int) -> tuple[float, float, float] | None:
-        """The numbers for `ShotNoise`, if so many bins of brightness show such noise."""
+    def growth(self, is_sharp: bool) -> tuple[float, float, float] | None:
+        """The numbers for `ShotNoise`, if the blocks show such noise."""
         table = np.column_stack([self.means, *map(self._energy, range(3))])
         samples = float(self.sizes[2]) * self.independence
-        found = fit_growth(table, samples, self._least_variance(), fewest_bins)
+        found = fit_growth(table, samples, self._least_variance(), is_sharp)
         if found is None:
             return None
         floor, slope, knee = (self.span * number for number in found)

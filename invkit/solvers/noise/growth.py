@@ -14,6 +14,7 @@ _FEWEST_BLOCKS = 16
 _MOST_TEXTURE = 1.25
 _STANDARD_ERRORS = 4
 _LEAST_RISE = 1.5
+_QUIETEST_SHARE = 0.55
 _WIDEST_RATIO = 30
 
 
@@ -57,15 +58,16 @@ class ShotNoise(NamedTuple):
 
 
 def fit_growth(
-    blocks: np.ndarray, samples: float, flattest: float, fewest_bins: int
+    blocks: np.ndarray, samples: float, flattest: float, is_sharp: bool
 ) -> tuple[float, float, float] | None:
     """The floor, slope and knee, if the variance clearly rises above that of the `flattest` parts.
 
     A row of `blocks` is a mean, then coarse, middle and fine energy. The last rests on so many
-    independent `samples`.
+    independent `samples`. A sharp picture's texture can pass for noise, so it needs more proof.
     """
-    bins = [row for part in _by_brightness(blocks) if (row := _noise_of(part))]
-    if len(bins) < fewest_bins:
+    parts = [part for part in _by_brightness(blocks) if len(part) >= 2 * _FEWEST_BLOCKS]
+    bins = [row for part in parts if (row := _noise_of(part))]
+    if len(bins) < (3 if is_sharp else 2):
         return None
     means, variances, counts = np.transpose(bins)
     if not np.ptp(means):
@@ -76,6 +78,10 @@ def fit_growth(
     if not is_clear or base + slope * means.max() < _LEAST_RISE * flattest:
         return None
     least = max(3 / 8 * slope**2, variances.min() / 4)
+    for mean, fine in map(_quietest, parts if is_sharp else []):
+        # Noise would be in every block of that brightness.
+        if (expected := base + slope * mean) > least and fine < _QUIETEST_SHARE * expected:
+            return None
     return np.sqrt(least), slope, (least - base) / slope
 
 
@@ -89,13 +95,17 @@ def _by_brightness(blocks: np.ndarray) -> list[np.ndarray]:
 
 def _noise_of(blocks: np.ndarray) -> tuple[float, float, int] | None:
     """The brightness, variance and number of the flattest `blocks`, if they hold only noise."""
-    if len(blocks) < 2 * _FEWEST_BLOCKS:
-        return None
     coarse, count = blocks[:, 1], max(_FEWEST_BLOCKS, len(blocks) // 10)
     limit = np.partition(coarse, count)[count]
     flat = blocks[coarse <= max(limit, 1.1 * blocks[coarse <= limit, 3].mean())]
     mean, _, middle, fine = flat.mean(0, dtype=float)
     return (mean, fine, len(flat)) if middle < _MOST_TEXTURE * fine else None
+
+
+def _quietest(blocks: np.ndarray) -> np.ndarray:
+    """The brightness and fine energy of the very flattest `blocks`."""
+    few = (blocks[:, 1] + blocks[:, 2]).argsort()[: max(8, len(blocks) // 50)]
+    return blocks[few].mean(0, dtype=float)[[0, 3]]
 
 
 def _local_sums(y: Tensor) -> Tensor:

@@ -111,6 +111,6 @@ def _curve(planes: Tensor, operator: Operator, is_sensed: bool) -> tuple[float, 
     """One item's numbers for `ShotNoise`."""
     if (blocks := Blocks.of(planes)) is None:
         return None
-    # Sharp texture can pass for noise in a bin or two.
-    growth = blocks.growth(3 if operator.row_gain else 2) if is_sensed else None
-    return growth or (blocks.white_level(_GRAIN if operator.row_gain else 0.0), 0.0, 0.0)
+    is_sharp = bool(operator.row_gain)
+    growth = blocks.growth(is_sharp) if is_sensed else None
+    return growth or (blocks.white_level(_GRAIN if is_sharp else 0.0), 0.0, 0.0)
