@@ -50,6 +50,22 @@ def test_deblurring_improves_a_photo_whatever_its_noise(spoil, prior):
     assert psnr(ik.tasks.deblur(photo, PSF, prior).x, PHOTO) > psnr(photo, PHOTO) + 1
 
 
+@pytest.mark.parametrize(
+    "scene",
+    [
+        np.random.default_rng(0).random((128, 128)) < 0.01,
+        np.kron(np.random.default_rng(0).random((16, 16)), np.ones((8, 8))),
+    ],
+    ids=["beads", "tiles"],
+)
+def test_a_blurred_test_target_is_not_taken_for_a_compressed_photo(scene):
+    A = ik.Blur(scipy.ndimage.gaussian_filter(np.pad([[1.0]], 4), 1.2), scene.shape)
+    clean = A @ scene.astype("f4")
+    clean *= 255 / clean.max()
+    photo = white(clean, 0.5).round()
+    assert visible_noise(A, torch.tensor(photo)[None]).level < 1.5 * (photo - clean).std()
+
+
 def test_denoising_follows_photon_noise():
     scene = scipy.ndimage.gaussian_filter(PHOTO, 0.7)
     photo = photons(scene)

@@ -35,7 +35,8 @@ def hidden_noise(planes: np.ndarray, kernel: np.ndarray, noise: float, rounding:
     misfit, found = min(_fit(*spectra, white, reach) for reach in _NOISE_REACHES)
     evidence = _fit(*spectra, white, 0)[0] - misfit
     level = _BLOCK_ERROR * rounding * gain if _shows_blocks(photo) else 0.0
-    if evidence > 5 / len(spectra[0]):
+    # Beads or stars are as strong at all frequencies, and so explain what noise would.
+    if evidence > 5 / len(spectra[0]) and _fit(*spectra, white, 0, slope=0)[0] > misfit - 0.005:
         # The less detail there is beside the noise, the more harm does too low a level.
         detail = np.abs(photo[4:, 4:] - photo[:-4, :-4]).mean()
         margin = 0.9 + 0.75 * found / max(detail, found / 2)
@@ -51,6 +52,7 @@ def _fit(
     cell: np.ndarray,
     white: float,
     reach: float,
+    slope: float = _SCENE_SLOPE,
 ) -> tuple[float, float]:
     """Whittle's misfit with smooth noise up to about the frequency `reach`, and the noise's level.
 
@@ -60,7 +62,7 @@ def _fit(
     def by_cell(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
         return (np.bincount(cell, top) / np.bincount(cell, bottom).clip(1e-300))[cell]
 
-    decay = radius**-_SCENE_SLOPE
+    decay = radius**-slope
     shape = (passed + 1e-9) * decay
     level = by_cell(power, shape)
     smooth = np.median(power) * np.exp(-np.square(radius / reach)) if reach else 0 * power
@@ -76,11 +78,17 @@ def _fit(
 
 
 def _shows_blocks(photo: np.ndarray) -> bool:
-    """Whether steps recur every eight pixels, down and across."""
+    """Whether steps recur every eight pixels, down and across, and are not the blurred scene's."""
+
+    def by_phase(steps: np.ndarray) -> np.ndarray:
+        return steps.mean(0)[: steps.shape[1] // 8 * 8].reshape(-1, 8).mean(0)
+
     for lines in photo, photo.T:
-        steps = np.abs(np.diff(lines, 3)).mean(0)
-        phases = steps[: len(steps) // 8 * 8].reshape(-1, 8).mean(0)
-        if phases.max() <= 1.5 * np.median(phases):
+        # A sharp step peaks equally in both.
+        third, seventh = np.diff(lines, 3) / 2, np.diff(lines, 7) / 20
+        phases = by_phase(np.abs(third))
+        is_sharp = np.ptp(by_phase(seventh**2)) > 0.7 * np.ptp(by_phase(third**2))
+        if phases.max() <= 1.5 * np.median(phases) or not is_sharp:
             return False
     return True
 
