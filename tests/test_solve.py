@@ -28,6 +28,23 @@ def test_result_is_in_the_units_of_the_data(A, prior, scale):
     assert_allclose(ik.solve(A, scale * y, prior).x / scale, ik.solve(A, y, prior).x, atol=2e-3)
 
 
+@pytest.mark.parametrize("prior", [ik.TV(), ik.Tikhonov(), ik.Denoiser()], ids=repr)
+@pytest.mark.parametrize("scale", [1e-26, 1e22])
+def test_units_whose_squares_leave_single_precision(prior, scale):
+    A = PROBLEMS["deblur"]
+    y = noisy(A @ X, 0.02).astype("f4")
+    found = ik.solve(A, np.float32(scale) * y, prior).x
+    assert found.dtype == np.float32
+    assert np.abs(found / scale - ik.solve(A, y, prior).x).mean() < 2e-3
+
+
+def test_double_precision_keeps_faint_detail_on_a_bright_ground():
+    A = PROBLEMS["denoise"]
+    y = noisy(X, 0.05).astype("f8")
+    dim, bright = (ik.solve(A, y + ground, ik.Denoiser()).x - ground for ground in (0, 1e9))
+    assert_allclose(bright, dim, atol=5e-3)
+
+
 @pytest.mark.parametrize("loss", [ik.AbsoluteError(), ik.Huber(), ik.Exact()], ids=repr)
 def test_other_losses_follow_the_units_too(loss):
     A = PROBLEMS["hadamard"]

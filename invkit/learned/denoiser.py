@@ -129,7 +129,11 @@ class _OwnNetwork(_OfPlanes):
 
     def denoise(self, v: Tensor, sigma: Tensor, low: Tensor, span: Tensor, turn: int) -> Tensor:
         level = torch.maximum(sigma, _FAINTEST_NOISE * span)
-        clean = _by_parts(lambda part, level: self.planes(part, level, turn), v, level)
+        # The network ignores brightness, but works in single precision.
+        ground = per_item(low, v) if v.dtype == torch.float64 else None
+        lifted = v if ground is None else v - ground
+        clean = _by_parts(lambda part, level: self.planes(part, level, turn), lifted, level)
+        clean = clean if ground is None else clean + ground
         if v.is_cpu and torch.equal(level, sigma):
             return clean
         # Faint noise moves the best estimate in proportion to its variance (Tweedie's formula).

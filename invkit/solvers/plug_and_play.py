@@ -195,7 +195,8 @@ def _ranges(problem: Problem, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low = lows.amin(1)
     size, variation = torch.maximum(highs, -lows).amax(1), (highs - lows).amax(1)
     # A picture that is flat to rounding has no scale but its brightness.
-    variation = torch.where(variation > 1e-5 * size, variation, (0.02 * size).clamp(min=1e-15))
+    rounding = 100 * torch.finfo(values.dtype).eps * size
+    variation = torch.where(variation > rounding, variation, (0.02 * size).clamp(min=1e-15))
     return low, torch.maximum(highs.amax(1) - low, variation), variation
 
 

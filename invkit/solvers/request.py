@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, rms, split_batch, to_numpy, to_tensor
+from invkit.arrays import Array, rms, split_batch, to_numpy, to_tensor, widen
 from invkit.checks import require_finite, require_non_negative
 from invkit.functions import Domain, Loss, Poisson, Term, as_prior
 from invkit.functions.penalties import Squares
@@ -37,6 +37,9 @@ class Request:
         if (measured := self.operator.measured) is not None:
             self.y = torch.where(measured.to(data.device), self.y, 0)
         require_finite(self.y.reshape(*self.batch, *shape), "y", _HOW_TO_MASK)
+        self.is_single = self.y.real.dtype == torch.float32
+        if self.is_single and _is_extreme(self.y):
+            self.y = widen(self.y)
         self.operator = made_safe(self.operator, self.y.real)
         deviations = None if noise is None else self._checked(noise)
         self.growth: ShotNoise | None = None
@@ -101,7 +104,9 @@ class Request:
 
     def unbatch(self, x: Tensor) -> Tensor:
         """An estimate with the data's own leading axes and precision."""
-        return x.to(self.like.dtype).reshape(*self.batch, *self.operator.in_shape)
+        single = torch.complex64 if self.like.is_complex() else torch.float32
+        x = x.to(single if self.is_single else self.like.dtype)
+        return x.reshape(*self.batch, *self.operator.in_shape)
 
     def report(self, numbers: Tensor | None) -> Array | None:
         """Per-item numbers as a float, or as an array of the batch's shape."""
@@ -128,3 +133,9 @@ class Request:
                 f"item of the batch {self.batch}"
             )
         return numbers.reshape(-1)
+
+
+def _is_extreme(y: Tensor) -> bool:
+    """Whether an item is in such units that single precision cannot hold its squares."""
+    peaks = y.detach().abs().flatten(1).amax(1).tolist()
+    return any(0 < peak < 1e-12 or peak > 1e12 for peak in peaks)
