@@ -164,3 +164,14 @@ def test_ct_is_not_misled_by_the_quiet_air_around_the_object():
         for noise in (None, sinogram[:, :16].std())
     )
     assert psnr(found, PHANTOM) > psnr(misled, PHANTOM) + 8
+
+
+def test_edges_finer_than_a_pixel_are_not_fitted_as_ripples():
+    fine, angles = skimage.data.shepp_logan_phantom().astype("f4"), np.arange(0, 180, 1.5)
+    truth = fine.reshape(80, 5, 80, 5).mean((1, 3))
+    A = ik.Radon(truth.shape, angles, detectors=96)
+    scan = (ik.Radon(fine.shape, angles, detectors=480) @ fine).reshape(-1, 96, 5).mean(2) / 5
+    y = white(np.stack([scan, A @ truth]), 0.02)
+    found, ripples = (ik.solve(A, y, ik.Denoiser(), noise=noise) for noise in (None, 0.02))
+    assert psnr(found.x[0], truth) > psnr(ripples.x[0], truth) + 2
+    assert found.noise[1] == pytest.approx(0.02, rel=0.3)

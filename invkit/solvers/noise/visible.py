@@ -10,6 +10,7 @@ from torch import Tensor
 from invkit.arrays import to_numpy
 from invkit.operators import Blur, Crop, Operator
 from invkit.solvers.noise.blocks import Blocks, rounding_noise
+from invkit.solvers.noise.grid_misfit import grid_misfit
 from invkit.solvers.noise.growth import ShotNoise
 from invkit.solvers.noise.under_blur import WINDOW, hidden_noise
 
@@ -46,12 +47,13 @@ def visible_noise(operator: Operator, y: Tensor, has_outliers: bool = False) -> 
         return Noise(gain * torch.where(ceiling > 0, curve.floor.minimum(ceiling), curve.floor))
     if shadow := operator.shadow_noise(curve.floor, y):
         curve = ShotNoise.of_shadow(curve.floor, *shadow)
+        misfit = grid_misfit(operator, y, _level(curve, view))
+        curve = curve._replace(floor=curve.floor.hypot(misfit))
     if is_sensed and (kernel := _kernel_of(operator)) is not None:
         curve = curve._replace(floor=curve.floor.hypot(_hidden(view, kernel, curve)))
     if not curve.slope.any():
         return Noise(gain * curve.floor)
-    level = curve.variance(view).flatten(1).nanmean(1).double().sqrt()
-    return Noise(level.where(curve.slope > 0, curve.floor), curve)
+    return Noise(_level(curve, view), curve)
 
 
 def noise_ceiling(y: Tensor) -> Tensor:
@@ -86,6 +88,11 @@ def counting_noise(operator: Operator, y: Tensor) -> Tensor:
         quanta.append(step)
     means = y.flatten(1).mean(1).double()
     return (means * means.new_tensor(quanta)).sqrt()
+
+
+def _level(curve: ShotNoise, view: Tensor) -> Tensor:
+    level = curve.variance(view).flatten(1).nanmean(1).double().sqrt()
+    return level.where(curve.slope > 0, curve.floor)
 
 
 def _kernel_of(operator: Operator) -> np.ndarray | None:
