@@ -104,3 +104,11 @@ def test_hot_pixels_of_any_height_are_removed(height, share, loss, prior):
     truth = photo(64)
     y = np.where(np.random.default_rng(0).random(truth.shape) < share, height, noisy(truth, 0.01))
     assert psnr(ik.tasks.denoise(y, prior, loss=loss, max_steps=1500).x, truth) > 23
+
+
+def test_the_search_may_split_a_problem_otherwise_than_the_solve():
+    A = ik.Radon((16, 16), np.arange(0, 180, 6))
+    y = noisy(A @ photo(16), 0.02)
+    found = ik.solve(A, y, ik.TV(), noise=0.02)
+    assert found.converged
+    assert psnr(found.x, ik.solve(A, y, ik.TV(found.weight)).x) > 40

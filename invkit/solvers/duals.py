@@ -43,6 +43,7 @@ class Dual(Batched):
     """The multiplier p of the term ``weight * f(K x)``, and its step size for each item."""
 
     per_item = ("term", "p")
+    place: int  # Among the terms of the problem.
 
     def __init__(self, term: Term, x: Tensor, p: Tensor | None) -> None:
         self.term = term

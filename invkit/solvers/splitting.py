@@ -143,11 +143,21 @@ def assess_split(
 
 
 def remember_duals(duals: Sequence[Dual]) -> tuple[Tensor, ...]:
-    """Each p for a weight of 1, since p grows with the weight."""
-    return tuple(ratio(dual.p, per_item(dual.term.weight, dual.p)) for dual in duals)
+    """Each p for a weight of 1, since p grows with the weight.
+
+    The next run may split off other terms, so those without a dual keep their place, empty.
+    """
+    known = {dual.place: ratio(dual.p, per_item(dual.term.weight, dual.p)) for dual in duals}
+    empty = duals[0].p.new_empty(len(duals[0].p), 0)
+    return tuple(known.get(place, empty) for place in range(max(known) + 1))
 
 
 def restore_duals(problem: Problem, start: Start, terms: Sequence[Term]) -> list[Dual]:
-    """Undo `remember_duals`, or start from zero."""
-    known = [p * per_item(term.weight, p) for term, p in zip(terms, start.memory, strict=False)]
-    return [dual_for(term, problem, start.x, p) for term, p in zip_longest(terms, known)]
+    """The duals of those `terms` of the problem, as `remember_duals` left them, or from zero."""
+    duals = []
+    for place, (term, p) in enumerate(zip_longest(problem.terms, start.memory)):
+        if any(term is split for split in terms):
+            known = p * per_item(term.weight, p) if p is not None and p.numel() else None
+            duals.append(dual_for(term, problem, start.x, known))
+            duals[-1].place = place
+    return duals
