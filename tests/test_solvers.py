@@ -231,3 +231,39 @@ def test_repeated_times():
 def test_solvers_refuse_what_they_cannot_solve(solver):
     with pytest.raises(ValueError, match="leave solver out"):
         ik.solve(ik.Identity(8), np.arange(8), ik.TV(1), solver=solver)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_solution_of_zero_is_seen_to_meet_its_bound(dtype):
+    A = ik.Blur(gaussian(), (40, 40))
+    found = ik.solve(A, A @ -photo(64, dtype=dtype)[:40, :40], ik.TV(0.1) + ik.NonNegative())
+    assert found.converged
+    assert found.x.max() < 1e-5
+
+
+def test_a_flat_solution_is_seen_to_be_reached():
+    A = ik.Matrix(np.random.default_rng(0).random((10, 7)))
+    y = noisy(A @ np.ones((3, 7)), 0.05)
+    found = ik.solve(A, y, ik.TV(5.0), x0=np.ones(7) + 1e-14 * np.arange(7))
+    column = A @ np.ones(7)
+    assert found.converged
+    assert_allclose(found.x, np.outer(y @ column / (column @ column), np.ones(7)), rtol=1e-5)
+
+
+def test_a_negligible_ridge_does_not_hold_up_the_stop():
+    A = ik.Blur(gaussian(), (64, 64))
+    y = noisy(A @ photo(), 0.003)
+    plain, ridged = (ik.solve(A, y, p) for p in (ik.TV(1e-3), ik.TV(1e-3) + ik.Tikhonov(1e-9)))
+    assert ridged.steps == plain.steps
+    assert_allclose(ridged.x, plain.x, atol=1e-4)
+
+
+def test_dark_counts_on_rays_that_miss_the_picture_are_left_out():
+    A = ik.Radon((64, 64), np.arange(0, 180, 6))
+    light = 5 * (A @ photo()).clip(0)
+    counts = np.random.default_rng(0).poisson(light + 0.3)
+    found, clean = (
+        ik.solve(A, y, ik.TV(0.4), loss=ik.Poisson()) for y in (counts, counts * (light > 0))
+    )
+    assert found.converged
+    assert_allclose(found.x, clean.x, atol=1e-3)

@@ -82,7 +82,10 @@ class Dual(Batched):
         if inside is not image:
             # Outside the domain the objective reads too low, by about the price of the way back.
             slack = slack + dot(p, image - inside).abs()
-            breach = ratio(norm(image - inside), torch.maximum(norm(image), norm(inside)))
+            # Where the solution is zero, all that is left of the image is rounding.
+            rounding = 16 * torch.finfo(p.dtype).eps * norm(p / self.step)
+            beyond = (norm(image - inside) - rounding).clamp(min=0)
+            breach = ratio(beyond, torch.maximum(norm(image), norm(inside)))
         return Audit(slack, operator.adjoint(p), norm(p) * operator.rough_norm, breach)
 
     def _trial(self, image: Tensor, boost: float) -> tuple[Tensor, Tensor]:

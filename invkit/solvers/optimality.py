@@ -11,12 +11,13 @@ from invkit.arrays import norm, per_item, ratio, rms, white_noise
 from invkit.batches import Batched
 from invkit.functions import Term
 from invkit.solvers.base import Assessment, Tolerance
-from invkit.solvers.problem import Problem
+from invkit.solvers.problem import Problem, is_quadratic
 
 # Without a penalty, a fit that is exact to this share of x is perfect even in double precision.
 _PERFECT_FIT = 1e-7
 _IMBALANCE_WEIGHT = 0.1
 _ROUNDING_TEST_EVERY = 10
+_FAINTEST_CONVEXITY = 5e-7
 
 
 class Conditions(NamedTuple):
@@ -58,7 +59,7 @@ class Optimality(Batched):
         grams = [(t, t.operator.gram().diagonalised()) for t in smooth if t.function.degree == 2]
         curvatures = [t.weight.detach() * g.largest for t, g in grams if g and g.is_scalar]
         self.convexity = torch.as_tensor(sum(curvatures))
-        self.is_certain = bool((self.convexity > 0).all())
+        self.is_certain = bool((self.convexity > 0).all()) and not self._is_faint()
         self.tolerance = 1e-4 if self.is_certain else 1e-3
         self.outlier_cost = problem.outlier_cost()
         self.times: list[int] = []
@@ -93,6 +94,12 @@ class Optimality(Batched):
         return Assessment(
             objective, torch.where(is_far, error.clamp(min=fall), error), self.is_certain
         )
+
+    def _is_faint(self) -> bool:
+        """Whether the bound would stay loose long after the minimum is reached."""
+        squares = filter(is_quadratic, self.problem.terms)
+        stiffness = sum(t.weight.detach() * t.operator.rough_norm**2 for t in squares)
+        return bool((self.convexity < _FAINTEST_CONVEXITY * stiffness).any())
 
     def _fall_to_come(self, steps: int, objective: Tensor) -> Tensor:
         times = self.times = [*self.times, steps]

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from invkit.arrays import Array, rms, split_batch, to_numpy, to_tensor, widen
+from invkit.arrays import Array, rms, split_batch, to_numpy, to_tensor, white_noise, widen
 from invkit.checks import require_finite, require_non_negative
 from invkit.functions import Domain, Loss, Poisson, Term, as_prior
 from invkit.functions.penalties import Squares
@@ -41,6 +41,10 @@ class Request:
         if self.is_single and _is_extreme(self.y):
             self.y = widen(self.y)
         self.operator = made_safe(self.operator, self.y.real)
+        if isinstance(loss, Poisson):
+            # A dark count where no x casts any light would make every x infinitely unlikely.
+            probe = white_noise((1, *self.operator.in_shape), self.y)
+            self.y = self.y.where(self.operator.apply(probe) != 0, 0)
         deviations = None if noise is None else self._checked(noise)
         self.growth: ShotNoise | None = None
         self.given_noise = None if deviations is None else rms(deviations.reshape(len(self.y), -1))

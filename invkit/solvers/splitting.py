@@ -72,8 +72,9 @@ class SplittingRun(Run):
         self.problem, self.primal = problem, primal
         self.duals = restore_duals(problem, start, dual_terms)
         self.optimality = Optimality(problem, primal.terms, best_rate=primal.best_rate)
-        # A stiffer term would turn the rounding of x into forces.
-        contrast = min(primal.widest_contrast, 2e-3 / torch.finfo(start.x.dtype).eps)
+        # A stiffer term would not help even the smoothest mode of x, or turn rounding into forces.
+        useful = max(32, *start.x.shape[1:]) ** 2
+        contrast = min(primal.widest_contrast, useful, 2e-3 / torch.finfo(start.x.dtype).eps)
         with torch.no_grad():
             self.sizes = StepSizes(problem, self.duals, start.x, contrast)
         self.tolerance = self.optimality.tolerance
