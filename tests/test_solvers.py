@@ -267,3 +267,11 @@ def test_dark_counts_on_rays_that_miss_the_picture_are_left_out():
     )
     assert found.converged
     assert_allclose(found.x, clean.x, atol=1e-3)
+
+
+def test_an_objective_of_nothing_but_rounding_counts_as_the_minimum():
+    assert ik.tasks.denoise(np.full((3, 70), 102, np.uint8), ik.TV()).converged
+    seconds = np.arange(4.0)
+    steady = ik.tasks.speed(seconds, 50 + 1e-4 * seconds, np.full(4, 8.0), ik.TV())
+    assert steady.converged
+    assert_allclose(steady.x, 11.12, atol=0.02)

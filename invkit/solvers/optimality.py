@@ -15,6 +15,7 @@ from invkit.solvers.problem import Problem, is_quadratic
 
 # Without a penalty, a fit that is exact to this share of x is perfect even in double precision.
 _PERFECT_FIT = 1e-7
+_ROUNDING_OF_A_FACTORISATION = 1e-12
 _IMBALANCE_WEIGHT = 0.1
 _ROUNDING_TEST_EVERY = 10
 _FAINTEST_CONVEXITY = 5e-7
@@ -120,7 +121,7 @@ class Optimality(Batched):
         """Whether the objective is as good as zero, so that no relative error can get small."""
         if len(self.times) % _ROUNDING_TEST_EVERY:
             return objective == 0
-        share = 8 * torch.finfo(x.dtype).eps
+        share = max(8 * torch.finfo(x.dtype).eps, _ROUNDING_OF_A_FACTORISATION)
         if not any(term.function.degree for term in self.problem.terms[1:]):
             share = max(share, _PERFECT_FIT)
         shaken = x + per_item(share * rms(x), x) * _signs(x)
