@@ -35,11 +35,15 @@ class Mixing(Operator):
         return on_parts(lambda part: part @ self.spectra.like(x).T, x)
 
     def adjoint(self, y: Tensor) -> Tensor:
-        return on_parts(lambda part: part @ self.spectra.like(y), y)
+        return _projected(y, self.spectra.like(y).T)
 
     def norm(self) -> float:
         return float(torch.linalg.matrix_norm(widen(self.spectra.value.detach()), 2))
 
     def rough_inverse(self, y: Tensor) -> Tensor:
-        inverse = torch.linalg.pinv(self.spectra.like(y), rtol=1e-4)
-        return on_parts(lambda part: part @ inverse.T, y)
+        return _projected(y, torch.linalg.pinv(self.spectra.like(y), rtol=1e-4))
+
+
+def _projected(y: Tensor, rows: Tensor) -> Tensor:
+    """Each spectrum times a few `rows`: twice as quick if each of those lies together."""
+    return on_parts(lambda part: part @ rows.contiguous().T, y)
