@@ -14,6 +14,7 @@ from torch import Tensor
 from invkit.arrays import centred, dot, ratio, total
 from invkit.batches import Batched
 from invkit.functions import Term
+from invkit.operators import Operator
 from invkit.solvers.duals import Dual
 from invkit.solvers.problem import Problem, is_quadratic
 
@@ -40,6 +41,7 @@ class StepSizes(Batched):
         self.splits_loss = duals[0].term is loss
         self.kinds = [(dual.term.function.curvature, dual.term.function.degree) for dual in duals]
         self.gains = [dual.term.operator.rough_norm**2 or 1.0 for dual in duals]
+        self.loss_share = _loss_share(loss.operator)
         loss_slope = _loss_secant(problem).expand(len(x))
         self.loss_stiffness = stiffness = loss_slope * loss.operator.rough_norm**2
         self.stiffest = torch.where(stiffness > 0, stiffness, math.inf) * widest_contrast
@@ -81,7 +83,8 @@ class StepSizes(Batched):
             if curvature is not None:
                 # As for a quadratic: the geometric mean of its own curvature and the others'.
                 balanced = _SMOOTH_SHARE * (self.slopes[index] * rest).sqrt()
-                steps[index] = torch.minimum(balanced, steps[index])
+                share = self.loss_share if index == 0 and self.splits_loss else 1.0
+                steps[index] = share * torch.minimum(balanced, steps[index])
             elif index == 0 and self.splits_loss:
                 # A loss that is met exactly has an infinite secant.
                 stiffest = _STIFFEST_LOSS * rest
@@ -93,6 +96,12 @@ class StepSizes(Batched):
                 floor = self.loss_stiffness.clamp(max=_COMPANY_SHARE * sum(company))
                 steps[index] = steps[index].clamp(min=floor / gain)
         return steps
+
+
+def _loss_share(operator: Operator) -> float:
+    """Few views leave most of x to the prior, which a stiff loss would then hold back."""
+    readings_a_pixel = math.prod(operator.out_shape) / math.prod(operator.in_shape)
+    return min(1.0, 6 * readings_a_pixel) if operator.has_views else 1.0
 
 
 def _mean_size(z: Tensor) -> Tensor:
