@@ -309,3 +309,11 @@ def test_two_unknowns():
     prior = (ik.L1(0.01) + ik.NonNegative()) @ lines + ik.Tikhonov(1e4, order=2) @ baseline
     found = ik.solve(A, noisy(A @ truth, 0.01), prior)
     assert found.converged and np.abs(found.x - truth).max() < 0.5
+
+
+def test_gradients_reach_the_data_from_a_given_start_under_the_cauchy_loss():
+    y = torch.tensor(photo(16), requires_grad=True)
+    found = ik.solve(ik.Identity(y.shape), y, ik.TV(0.01), loss=ik.Cauchy(1.0), x0=0 * y.detach())
+    found.x.sum().backward()
+    # A brighter y gives an equally brighter x.
+    assert float(y.grad.mean()) == pytest.approx(1, abs=0.05)

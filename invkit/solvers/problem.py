@@ -72,7 +72,7 @@ class Problem(Batched):
         """Whether autograd is recording anything that the solution depends on."""
         if not torch.is_grad_enabled():
             return False
-        if tracks_gradient(self.guess, *(term.weight for term in self.terms)):
+        if tracks_gradient(self.y, self.guess, *(term.weight for term in self.terms)):
             return True
         # Any other term may hide a parameter, which its value gives away.
         plain = (Identity, Gradient)
