@@ -130,3 +130,35 @@ def astra_projector(A):
     return astra.OpTomo(
         astra.create_projector("linear", astra.create_proj_geom("parallel", *rays), grid)
     )
+
+
+def scico_admm(y, psf, weight):
+    """The iterates of periodic TV deblurring for a setting, and the settings worth trying."""
+    import jax.numpy as jnp
+    from scico import functional, linop, loss
+    from scico.optimize.admm import ADMM, CircularConvolveSolver
+
+    y = jnp.asarray(y)
+    centre = [taps // 2 for taps in psf.shape]
+    blur = linop.CircularConvolve(jnp.asarray(psf, "f4"), y.shape, h_center=centre)
+    solvers = {}
+
+    def iterates(setting):
+        if setting not in solvers:  # Built and compiled once, outside the timing.
+            solvers[setting] = ADMM(
+                f=loss.SquaredL2Loss(y=y, A=blur),
+                g_list=[weight * functional.L21Norm()],
+                C_list=[linop.FiniteDifference(y.shape, circular=True)],
+                rho_list=[setting[0] * weight],
+                alpha=setting[1],
+                x0=y,
+                subproblem_solver=CircularConvolveSolver(),
+            )
+        solver = solvers[setting]
+        solver.x, solver.u_list = y, solver.u_init(y)
+        solver.z_list, solver.z_list_old = solver.z_init(y)
+        while True:
+            solver.step()
+            yield solver.x
+
+    return iterates, [(rho, alpha) for rho in (30, 100, 60, 15) for alpha in (1.8, 1.0)]

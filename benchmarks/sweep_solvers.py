@@ -7,7 +7,7 @@ import numpy as np
 import pylops
 import pyproximal
 import scipy.fft
-from common import SIZES, Job, astra_projector, noisy, scene, timing
+from common import SIZES, Job, astra_projector, noisy, scene, scico_admm, timing
 from pyproximal.optimization.cls_primaldual import PrimalDual
 from skimage.restoration import denoise_tv_chambolle, wiener
 
@@ -177,6 +177,23 @@ def tv_deblurring(size):
     )
 
 
+def periodic_tv_deblurring(size):
+    A = ik.Blur(PSF, SIZES[size], "periodic")
+    y = noisy(A @ scene(size), 0.01)
+
+    def by_scico(is_good):
+        def seconds():
+            iterates, settings = scico_admm(y, PSF, 0.002)
+            for setting in settings:  # Compiles it.
+                next(iterates(setting))
+            # JAX computes in the background, and each step must end within its timing.
+            return stepping("scico", lambda s: map(np.asarray, iterates(s)), settings)(is_good)()
+
+        return seconds
+
+    return job(A, y, ik.TV(0.002), SCICO=by_scico)
+
+
 def single_pixel_batch(size):
     rows = {"small": 1, "usual": 8, "large": 25}[size]
     x = scene((64 * rows,) * 2).reshape(rows, 64, rows, 64).swapaxes(1, 2).reshape(-1, 64, 64)
@@ -246,10 +263,12 @@ def unrivalled(size, solver):
 JOBS = {
     "LeastSquares, periodic blur": wiener_filter,
     "ConjugateGradients, valid blur": smooth_deblurring,
+    "GradientDescent, valid blur": partial(smooth_deblurring, solver=ik.GradientDescent()),
     "PrimalDual, TV denoising": tv_denoising,
     "PrimalDual, TV denoising, 3-D": partial(tv_denoising, is_volume=True),
     "PrimalDual, TV, batch of Hadamard": single_pixel_batch,
     "ADMM, TV deblurring": tv_deblurring,
+    "ADMM, TV deblurring, periodic": periodic_tv_deblurring,
     "L1 deblurring": sparse_spikes,
     "ADMM, TV, 47 views": sparse_views,
     "FilteredBackProjection": back_projection,

@@ -13,7 +13,7 @@ import pylops
 import pyproximal
 import scipy.fft
 import skimage.data
-from common import arguments, best_time, camera, header, noisy, row, shake_kernels
+from common import arguments, best_time, camera, header, noisy, row, scico_admm, shake_kernels
 from skimage.restoration import denoise_tv_chambolle
 
 import invkit as ik
@@ -87,34 +87,7 @@ def scikit_image(case):
 
 
 def scico(case, psf=None):
-    import jax.numpy as jnp
-    from scico import functional, linop, loss
-    from scico.optimize.admm import ADMM, CircularConvolveSolver
-
-    y, psf = jnp.asarray(case.y), np.ones((1, 1)) if psf is None else psf
-    centre = [taps // 2 for taps in psf.shape]
-    blur = linop.CircularConvolve(jnp.asarray(psf, "f4"), y.shape, h_center=centre)
-    solvers = {}
-
-    def iterates(setting):
-        if setting not in solvers:  # Built and compiled once, outside the timing.
-            solvers[setting] = ADMM(
-                f=loss.SquaredL2Loss(y=y, A=blur),
-                g_list=[case.weight * functional.L21Norm()],
-                C_list=[linop.FiniteDifference(y.shape, circular=True)],
-                rho_list=[setting[0] * case.weight],
-                alpha=setting[1],
-                x0=y,
-                subproblem_solver=CircularConvolveSolver(),
-            )
-        solver = solvers[setting]
-        solver.x, solver.u_list = y, solver.u_init(y)
-        solver.z_list, solver.z_list_old = solver.z_init(y)
-        while True:
-            solver.step()
-            yield solver.x
-
-    return timed(case, iterates, itertools.product([30, 100, 60, 15], [1.8, 1.0]))
+    return timed(case, *scico_admm(case.y, np.ones((1, 1)) if psf is None else psf, case.weight))
 
 
 def pyproximal_primal_dual(case, forward, adjoint, start):

@@ -90,6 +90,11 @@ def centred(values: Tensor) -> Tensor:
     return values - values.mean(tuple(range(1, values.ndim)), keepdim=True)
 
 
+def unit_differences(values: Tensor, order: int, axis: int = -1) -> Tensor:
+    """Differences of that order, scaled so that white noise keeps its deviation."""
+    return values.diff(order, axis) / math.sqrt(math.comb(2 * order, order))
+
+
 def per_item(numbers: Tensor, like: Tensor) -> Tensor:
     """One number per item, shaped and typed to multiply the batch `like`."""
     return numbers.to(like.real.dtype).reshape(-1, *[1] * (like.ndim - 1))

@@ -1,12 +1,11 @@
 """Networks learn on white noise, so a sensor's pixels reach them on a scale that makes it so."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
 
-from invkit.arrays import Array, in_kind_of
+from invkit.arrays import Array, in_kind_of, unit_differences
 from invkit.operators import Operator
 from invkit.solvers import Solution, solve
 from invkit.solvers.noise import Noise
@@ -34,5 +33,5 @@ def solve_evened(
     options = options | {"noise": 1.0}
     found = solve(sensor, growth.evened(y[None])[0], **options)
     # There the curve's floor also exceeds what neighbours differ by.
-    level = min(float(seen.level), float(y.detach().diff(dim=0).double().std()) / math.sqrt(2))
+    level = min(float(seen.level), float(unit_differences(y.detach().double(), 1, 0).std()))
     return replace(found, x=restored(found.x), noise=level)

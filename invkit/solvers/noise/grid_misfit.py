@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from invkit.arrays import rms, white_noise
+from invkit.arrays import rms, unit_differences, white_noise
 from invkit.functions import Domain, Term, Tikhonov
 from invkit.functions.penalties import Squares
 from invkit.operators import Operator
@@ -28,8 +28,7 @@ _CLEAR_EXCESS = 1.3
 
 def grid_misfit(operator: Operator, y: Tensor, noise: Tensor) -> Tensor:
     """Each item's misfit beyond `noise`, or 0 if least squares leaves no more than of noise."""
-    finest = rms(y.diff(_ORDER)) / math.sqrt(math.comb(2 * _ORDER, _ORDER))
-    most = _SHARE_OF_DETAIL * _beyond(finest, noise)
+    most = _SHARE_OF_DETAIL * _beyond(rms(unit_differences(y, _ORDER)), noise)
     if 2 * y[0].numel() < math.prod(operator.in_shape) or not (most > noise / 2).any():
         return torch.zeros_like(noise)
     data = torch.cat([y, white_noise((1, *y.shape[1:]), y)])

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from invkit.arrays import to_numpy
+from invkit.arrays import to_numpy, unit_differences
 from invkit.operators import Blur, Crop, Operator
 from invkit.solvers.noise.blocks import Blocks, rounding_noise
 from invkit.solvers.noise.grid_misfit import grid_misfit
@@ -63,8 +63,7 @@ def noise_ceiling(y: Tensor) -> Tensor:
     """
     rows = y.detach().flatten(1)[:, :_MOST_SAMPLES]
     levels = [
-        rows.diff(order).abs().nanmedian(1).values
-        / (0.6745 * math.sqrt(math.comb(2 * order, order)))
+        unit_differences(rows, order).abs().nanmedian(1).values / 0.6745
         for order in range(min(3, rows.shape[1]))
     ]
     return torch.stack(levels).amin(0).double()
